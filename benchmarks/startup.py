@@ -1,0 +1,33 @@
+"""The command line, from start to exit"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas as pd
+
+import jointggm as jg
+from benchmarks.harness import duration, header, row
+
+
+def _time(*arguments, cache):
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "jointggm", *map(str, arguments)]
+    subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}, capture_output=True, check=True)
+    return duration(time.perf_counter() - started)
+
+
+def run(data):
+    header("Command", "First run, which compiles", "Later runs")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        row("`--help`", "", _time("--help", cache=folder))
+        simulation = jg.datasets.simulate(n_features=150, n_samples=150, random_state=0)
+        pd.DataFrame(simulation.X).assign(group=simulation.y).to_csv(folder / "data.csv", index=False)
+        for method in ("group", "fused", "chain", "cooperative"):
+            arguments = ["fit", folder / "data.csv", "--group", "group", "--method", method, "--out", folder / "out"]
+            arguments += ["--lambda1", 0.2, "--lambda2", 0.05]
+            row(f"`fit --method {method}`, p=150", *(_time(*arguments, cache=folder / method) for _ in range(2)))

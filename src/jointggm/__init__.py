@@ -1,0 +1,35 @@
+"""Sparse Gaussian graphical models for several groups."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jointggm import datasets as datasets
+    from jointggm.errors import InputError as InputError
+    from jointggm.estimators.joint_graphical_lasso import JointGraphicalLasso as JointGraphicalLasso
+    from jointggm.io.table import read_table as read_table
+    from jointggm.network import Network as Network
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `jointggm --help` imports no numerical library.
+_HOMES = {
+    "InputError": "errors",
+    "JointGraphicalLasso": "estimators.joint_graphical_lasso",
+    "Network": "network",
+    "read_table": "io.table",
+}
+__all__ = ["datasets"]
+__all__ += _HOMES
+
+
+def __getattr__(name: str) -> Any:
+    if name == "datasets":
+        return import_module("jointggm.datasets")
+    if name in _HOMES:
+        return getattr(import_module(f"jointggm.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jointggm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

@@ -1,0 +1,5 @@
+"""``python -m jointggm``."""
+
+from jointggm.cli import main
+
+raise SystemExit(main())

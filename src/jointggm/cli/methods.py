@@ -1,0 +1,23 @@
+"""What each ``--method`` stands for."""
+
+from typing import Any, NamedTuple
+
+
+class Method(NamedTuple):
+    estimator: str  # Its name in the package, so that listing the methods imports nothing.
+    fixed: dict[str, Any]
+    purpose: str
+
+
+def _penalty(name: str, purpose: str) -> tuple[str, Method]:
+    return name, Method("JointGraphicalLasso", {"penalty": name}, purpose)
+
+
+METHODS = dict(
+    [
+        _penalty("group", "an edge tends to be in all groups or in none"),
+        _penalty("fused", "an edge tends to have one value in all groups"),
+        _penalty("chain", "an edge tends to keep its value from one ordered group to the next"),
+        _penalty("cooperative", "an edge tends to have one sign in all groups"),
+    ]
+)

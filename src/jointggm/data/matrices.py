@@ -1,0 +1,108 @@
+"""Matrices that users pass in, above all covariances in place of rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jointggm.arrays import Floats
+from jointggm.data.groups import order_groups
+from jointggm.data.rows import column_names, default_names
+from jointggm.data.summary import Summary, check_size, fitted_scales
+from jointggm.errors import InputError, listing
+from jointggm.runtime.lapack import log_determinant
+
+ROUNDING = 1e-6  # In a correlation. Single precision and six printed digits stay within it.
+
+
+def summarise_covariances(
+    covariances: Any, n_samples: Any, order: Sequence[Any] | None, scale: str | None
+) -> tuple[Summary, bool]:
+    """The summary, and whether the matrices came with names."""
+    if not isinstance(covariances, Mapping):
+        is_stack = isinstance(covariances, list | tuple | np.ndarray) and all(
+            np.ndim(part) == 2 for part in covariances
+        )
+        covariances = dict(enumerate(covariances if is_stack else [covariances]))
+    if not covariances:
+        raise InputError("There must be at least one covariance matrix.")
+    labels, given = pd.Series(list(covariances)).to_numpy(), list(covariances.values())
+    names = column_names(given[0])
+    variables = names or default_names(len(given[0]) if hasattr(given[0], "__len__") else 1)
+    check_size(len(labels), len(variables))
+    groups, positions = order_groups(labels, order)
+    counts = by_group(n_samples, labels, "n_samples")[positions]
+    if (counts < 2).any():
+        raise InputError(f"`n_samples` must be at least 2, and is not for {listing(groups.labels[counts < 2])}.")
+    titles = [f"The covariance of group {str(label)!r}" for label in groups.labels]
+    stack = np.array([square_matrix(given[k], variables, title) for k, title in zip(positions, titles, strict=True)])
+    for matrix, title in zip(stack, titles, strict=True):
+        _check_entries(matrix, variables, title)
+    scales = fitted_scales(stack.diagonal(axis1=1, axis2=2), counts, scale, variables, groups)
+    for matrix, factors, title in zip(stack, scales, titles, strict=True):
+        _check_definite(matrix, variables, title)
+        matrix[:] = (matrix + matrix.T) / np.outer(2.0 * factors, factors)
+    return Summary(variables, groups, counts, None, scales, stack), names is not None
+
+
+def by_group(numbers: Any, labels: np.ndarray, option: str) -> Floats:
+    """One positive number for each group, from one for all, a sequence, or a mapping from the labels."""
+    try:
+        if isinstance(numbers, Mapping) or (isinstance(numbers, pd.Series) and set(numbers.index) == set(labels)):
+            numbers = [numbers[label] for label in labels]
+        values = np.asarray(numbers, dtype=float)
+    except (KeyError, TypeError, ValueError):
+        values = np.array(np.nan)
+    if values.shape not in ((), labels.shape) or not (np.isfinite(values) & (values > 0)).all():
+        raise InputError(f"`{option}` must be a positive number for each of the groups {listing(labels)}.")
+    return np.full(len(labels), values)
+
+
+def square_matrix(matrix: Any, variables: list[str], title: str) -> Floats:
+    """A matrix with a row and a column for each variable. A data frame is matched to them by name."""
+    try:
+        values = np.asarray(matrix, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{title} must be a matrix of numbers.") from None
+    if values.shape != (len(variables), len(variables)) or not variables:
+        raise InputError(f"{title} must have shape {(len(variables), len(variables))}, not {values.shape}.")
+    columns = column_names(matrix)
+    if columns is None or (columns != variables and isinstance(matrix.columns, pd.RangeIndex)):
+        return values
+    rows = [str(name) for name in matrix.index] if isinstance(matrix, pd.DataFrame) else columns
+    if set(rows) != set(columns) and isinstance(matrix.index, pd.RangeIndex):
+        rows = columns
+    if absent := sorted(set(variables) - (set(rows) & set(columns))):
+        raise InputError(f"{title} has no row or column for {listing(absent)}.")
+    return values[np.ix_(pd.Index(rows).get_indexer(variables), pd.Index(columns).get_indexer(variables))]
+
+
+def is_positive_definite(covariance: Floats, margin: float = 0.0) -> bool:
+    """Whether every eigenvalue of the correlation matrix is above `margin`."""
+    spreads = np.sqrt(covariance.diagonal())
+    correlation = np.ascontiguousarray(covariance / np.outer(spreads, spreads))
+    np.fill_diagonal(correlation, 1.0 - margin)
+    return not math.isnan(log_determinant(correlation))
+
+
+def _check_entries(matrix: Floats, variables: list[str], title: str) -> None:
+    if not np.isfinite(matrix).all():
+        raise InputError(f"{title} is missing or infinite {where(~np.isfinite(matrix), variables)}.")
+    if matrix.diagonal().min() < 0.0:
+        name = variables[matrix.diagonal().argmin()]
+        raise InputError(f"{title} is not positive semidefinite: {name!r} has a negative variance.")
+
+
+def _check_definite(matrix: Floats, variables: list[str], title: str) -> None:
+    spreads = np.sqrt(matrix.diagonal())
+    if (uneven := np.abs(matrix - matrix.T) > ROUNDING * np.outer(spreads, spreads)).any():
+        raise InputError(f"{title} is not symmetric {where(uneven, variables)}.")
+    if not is_positive_definite(matrix, margin=-ROUNDING * math.sqrt(len(matrix))):
+        raise InputError(f"{title} is indefinite. No data have it: a covariance is positive semidefinite.")
+
+
+def where(mask: np.ndarray, variables: list[str]) -> str:
+    i, j = np.unravel_index(mask.argmax(), mask.shape)
+    return f"at ({variables[i]!r}, {variables[j]!r})"

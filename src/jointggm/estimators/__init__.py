@@ -1,0 +1,1 @@
+"""The scikit-learn estimators. Each turns a summary of the data into a `Network`."""

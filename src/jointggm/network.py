@@ -1,0 +1,191 @@
+"""The one result type."""
+
+import json
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.errors import InputError, listing
+
+FORMAT, FORMAT_VERSION = "jointggm-network", 1
+_STATUSES = np.array(["shared", "opposite", "specific"], dtype=object)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """The networks of K groups on one set of p variables, stored sparsely.
+
+    Attributes
+    ----------
+    variables : list of str
+    groups : list
+        The labels of the groups, in order.
+    pairs : ndarray of shape (n_pairs, 2)
+        The pairs of variables with an edge in any group, as positions in `variables`.
+    weights : ndarray of shape (n_pairs, K)
+        Each pair's weight in each group, zero where it has no edge. ``info["weight"]`` says what it measures.
+    edge_values : dict of ndarray of shape (n_pairs, K)
+        Further figures for each edge, such as ``"precision"``, the entry of Ω on the fitted scale.
+    node_values : dict of ndarray of shape (K, p)
+        The diagonals that go with those, and ``"scale"``, one unit of the fitted scale in the data's units.
+    info : dict
+        The estimator, its settings, and how well it converged.
+    """
+
+    variables: list[str]
+    groups: list[Any]
+    pairs: Ints
+    weights: Floats
+    edge_values: Mapping[str, Floats] = field(default_factory=dict)
+    node_values: Mapping[str, Floats] = field(default_factory=dict)
+    info: Mapping[str, Any] = field(default_factory=dict)
+
+    def edges(self) -> pd.DataFrame:
+        """A row for each edge of each group.
+
+        The columns are ``source``, ``target``, ``group``, ``weight``, then `edge_values`, then ``n_groups``,
+        the number of groups with this edge, and ``status``: "shared" if all groups have it with one sign,
+        "opposite" if it has both signs, and otherwise "specific".
+        """
+        pair, group = np.nonzero(self.weights)
+        names = np.array(self.variables, dtype=object)
+        return pd.DataFrame(
+            {
+                "source": names[self.pairs[pair, 0]],
+                "target": names[self.pairs[pair, 1]],
+                "group": pd.Series(self.groups).to_numpy()[group],
+                "weight": self.weights[pair, group],
+                **{name: values[pair, group] for name, values in self.edge_values.items()},
+                "n_groups": np.count_nonzero(self.weights, axis=1)[pair],
+                "status": _STATUSES[self._status_codes()[pair]],
+            }
+        )
+
+    def nodes(self) -> pd.DataFrame:
+        """A row for each variable.
+
+        ``degree`` counts its neighbours in any group, and ``shared``, ``opposite`` and ``specific`` split them
+        by status. ``degree[g]`` is for group g, and ``strength[g]`` sums the magnitudes of its weights there.
+        """
+        codes = self._status_codes()
+        columns: dict[str, Any] = {"variable": self.variables, "degree": self._degrees(self.pairs)}
+        columns |= {status: self._degrees(self.pairs[codes == n]) for n, status in enumerate(_STATUSES)}
+        for group, weights in zip(self.groups, self.weights.T, strict=True):
+            columns[f"degree[{group}]"] = self._degrees(self.pairs[weights != 0.0])
+            columns[f"strength[{group}]"] = self._degrees(self.pairs, np.abs(weights).repeat(2)).astype(float)
+        return pd.DataFrame(columns)
+
+    def counts(self) -> dict[str, int]:
+        """The number of pairs of each status."""
+        return dict(zip(_STATUSES, np.bincount(self._status_codes(), minlength=3).tolist(), strict=True))
+
+    def stack(self, name: str = "weight") -> SparseStack:
+        """The weights, or one of `edge_values`, as sparse matrices. ``.to_dense()`` has shape (K, p, p)."""
+        diagonal = self.node_values.get(name, np.zeros((len(self.groups), len(self.variables))))
+        return SparseStack(self.pairs, self.weights if name == "weight" else self.edge_values[name], diagonal)
+
+    def to_networkx(self, group: Any = None) -> Any:
+        """One group's `networkx.Graph`, or by default a `networkx.MultiGraph` whose keys are the groups.
+
+        Nodes and edges carry the columns of `nodes` and `edges`.
+        """
+        try:
+            import networkx
+        except ImportError as error:
+            raise ImportError("to_networkx needs networkx, which jointggm's 'all' extra installs.") from error
+        edges = self.edges()
+        if group is not None and group not in self.groups:
+            raise InputError(f"There is no group {group!r}. The groups are {listing(self.groups)}.")
+        graph = networkx.MultiGraph() if group is None else networkx.Graph()
+        graph.add_nodes_from(self.nodes().set_index("variable").to_dict("index").items())
+        for edge in (edges if group is None else edges[edges["group"] == group]).to_dict("records"):
+            key = [edge["group"]] if group is None else []
+            graph.add_edge(edge.pop("source"), edge.pop("target"), *key, **edge)
+        return graph
+
+    def save(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write a NumPy archive with no pickle in it. An earlier file stays whole until the new one is."""
+        if isinstance(file, str | os.PathLike):
+            partial = Path(file).with_name(f".jointggm-{uuid.uuid4().hex}")
+            try:
+                with partial.open("xb") as stream:
+                    self.save(stream)
+                partial.replace(file)
+            finally:
+                partial.unlink(missing_ok=True)
+            return
+        header = {"format": FORMAT, "version": FORMAT_VERSION, "variables": self.variables, "groups": self.groups}
+        text = json.dumps(header | {"info": dict(self.info)}).encode()
+        arrays: dict[str, Any] = {"header": np.frombuffer(text, np.uint8), "pairs": self.pairs, "weights": self.weights}
+        arrays |= {f"edge.{name}": values for name, values in self.edge_values.items()}
+        arrays |= {f"node.{name}": values for name, values in self.node_values.items()}
+        np.savez(file, **arrays)
+
+    @classmethod
+    def load(cls, file: str | os.PathLike[str] | IO[bytes]) -> "Network":
+        """Read what `save` wrote."""
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                header = json.loads(archive["header"].tobytes())
+                if header["format"] == FORMAT and header["version"] > FORMAT_VERSION:
+                    raise InputError(f"{file} has format version {header['version']}. Upgrade jointggm to read it.")
+                parts = [_with_prefix(archive, prefix) for prefix in ("edge.", "node.")]
+                network = cls(
+                    header["variables"],
+                    header["groups"],
+                    archive["pairs"],
+                    archive["weights"],
+                    parts[0],
+                    parts[1],
+                    header["info"],
+                )
+            if header["format"] == FORMAT and network._is_consistent():
+                return network
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
+            pass
+        raise InputError(f"{file} is not a network that jointggm saved, or it is damaged.")
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{count} {status}" for status, count in self.counts().items())
+        return f"<Network of {len(self.variables)} variables in groups {listing(self.groups)}: {counts}>"
+
+    def _status_codes(self) -> Ints:
+        positive, negative = self.weights > 0.0, self.weights < 0.0
+        shared = positive.all(axis=1) | negative.all(axis=1)
+        return np.where(shared, 0, np.where(positive.any(axis=1) & negative.any(axis=1), 1, 2))
+
+    def _degrees(self, pairs: Ints, weights: Floats | None = None) -> np.ndarray:
+        return np.bincount(pairs.ravel(), weights, minlength=len(self.variables))
+
+    def _is_consistent(self) -> bool:
+        n_pairs, n_groups, size = len(self.pairs), len(self.groups), len(self.variables)
+        return (
+            self.pairs.shape == (n_pairs, 2)
+            and self.pairs.dtype.kind == "i"
+            and bool(((self.pairs >= 0) & (self.pairs < size)).all())
+            and all(values.shape == (n_pairs, n_groups) for values in [self.weights, *self.edge_values.values()])
+            and all(values.shape == (n_groups, size) for values in self.node_values.values())
+        )
+
+
+def plain_labels(labels: Sequence[Any] | np.ndarray) -> list[Any]:
+    """Labels as JSON can hold them: numbers stay numbers, and all else becomes text."""
+    unwrapped = [
+        label.item() if isinstance(label, np.generic) and label.dtype.kind in "biuf" else label for label in labels
+    ]
+    return [label if isinstance(label, int | float) else str(label) for label in unwrapped]
+
+
+def _with_prefix(archive: Mapping[str, Floats], prefix: str) -> dict[str, Floats]:
+    return {name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)}

@@ -1,0 +1,44 @@
+"""Checks of single parameters. Each returns the value, or raises an error that names the parameter."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from jointggm.errors import InputError, listing
+
+
+def number(name: str, value: Any, positive: bool = False) -> float:
+    """A finite number that is not negative."""
+    if value is None:
+        raise InputError(f"`{name}` must be given.")
+    if not isinstance(value, Real) or not 0.0 <= float(value) < math.inf or (positive and value == 0):
+        least = "above 0" if positive else "of 0 or more"
+        raise InputError(f"`{name}` must be a finite number {least}, not {value!r}.")
+    return float(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number of {least} or more, not {value!r}.")
+    return int(value)
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"`{name}` must be one of {listing(choices)}, not {value!r}.")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"`{name}` must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def jobs(value: Any) -> int | None:
+    if value is not None and (not isinstance(value, Integral) or value == 0):
+        raise InputError(f"`n_jobs` must be a number of threads, or -1 for every core, not {value!r}.")
+    return None if value is None else int(value)

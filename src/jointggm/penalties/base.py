@@ -1,0 +1,30 @@
+"""What a solver needs of an edge penalty."""
+
+from typing import Protocol
+
+from jointggm.arrays import Floats
+from jointggm.runtime.jit import inlined
+
+SCRATCH_ROWS = 7
+
+
+class EdgePenalty(Protocol):
+    """A convex, positively homogeneous function φ of one edge's values in the K groups.
+
+    An implementation is a NamedTuple under `@compiled_methods`. The l1 term that every estimator adds
+    comes as an argument of `prox`, since it can differ from edge to edge.
+    """
+
+    def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
+        """Overwrite `x` with the exact minimiser of ``Σ_k (curvature_k x_k²/2 − linear_k x_k + l1 |x_k|) + φ(x)``.
+
+        On entry `x` is a guess. `l1` may be infinite. `scratch` has `SCRATCH_ROWS` rows of K + 2 numbers.
+        """
+
+    def radius(self) -> float:
+        """A number r with φ(x) ≥ r ‖x‖₂ everywhere. The larger it is, the fewer zeros need a call of `prox`."""
+
+
+@inlined
+def soft_threshold(value: float, threshold: float) -> float:
+    return value - min(max(value, -threshold), threshold)

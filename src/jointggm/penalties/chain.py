@@ -1,0 +1,70 @@
+"""The chain penalty: an edge tends to keep its value from one ordered group to the next."""
+
+import math
+from typing import NamedTuple
+
+from jointggm.arrays import Floats
+from jointggm.runtime.jit import compiled_methods, inlined
+
+
+@compiled_methods
+class Chain(NamedTuple):
+    """φ(x) = strength · Σ_k |x_k − x_{k+1}|."""
+
+    strength: float
+
+    def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
+        # Whether x_k lies above a positive level depends only on the slopes at that level, where the l1
+        # term is linear. So the positive and the negative part each solve a problem without it.
+        x[:] = 0.0
+        for side in range(2):
+            sign = 1.0 - 2.0 * side
+            pull = scratch[0]
+            strongest = 0.0
+            for k in range(len(x)):
+                pull[k] = sign * linear[k] - l1
+                strongest = max(strongest, pull[k])
+            if strongest > 0.0:
+                _add_positive_part(pull, curvature, self.strength, sign, x)
+
+    def radius(self) -> float:
+        return 0.0
+
+
+@inlined
+def _add_positive_part(pull: Floats, curvature: Floats, strength: float, sign: float, x: Floats) -> None:
+    """Add `sign` times the positive part of the minimiser without an l1 term, run by run."""
+    start, tension = 0, 0.0
+    while start < len(x):
+        stop, level, tension = _next_run(pull, curvature, strength, start, len(x), tension)
+        if level > 0.0:
+            for k in range(start, stop):
+                x[k] += sign * level
+        start = stop
+
+
+@inlined
+def _next_run(
+    pull: Floats, curvature: Floats, strength: float, start: int, n_groups: int, tension: float
+) -> tuple[int, float, float]:
+    """The taut string: extend a run of equal values while some level keeps each link's tension in bounds.
+
+    Returns where the run stops, its level, and the pull of its last link on the next run.
+    """
+    total_pull, total_curvature = tension, 0.0
+    low, high = -math.inf, math.inf
+    low_stop = high_stop = start + 1
+    for k in range(start, n_groups):
+        total_pull += pull[k]
+        total_curvature += curvature[k]
+        slack = strength if k + 1 < n_groups else 0.0
+        lowest, highest = (total_pull - slack) / total_curvature, (total_pull + slack) / total_curvature
+        if lowest > high:
+            return high_stop, high, -strength
+        if highest < low:
+            return low_stop, low, strength
+        if lowest >= low:
+            low, low_stop = lowest, k + 1
+        if highest <= high:
+            high, high_stop = highest, k + 1
+    return n_groups, low, 0.0

@@ -1,0 +1,1 @@
+"""The engines. They take arrays and return arrays."""

@@ -1,0 +1,96 @@
+"""The unknowns outside the working set for which zero is not optimal."""
+
+from jointggm.arrays import Floats
+from jointggm.penalties.base import EdgePenalty
+from jointggm.runtime.jit import compiled, inlined
+from jointggm.runtime.simd import LANES, lane_max, load, magnitude, maximum, splat, store
+from jointggm.solvers.descent.workspace import Workspace
+
+
+@compiled
+def find_candidates(l1: Floats, radius: float, length: int, work: Workspace) -> int:
+    """List the i < `length` whose gradient, soft-thresholded, leaves the ball in which zero is surely optimal."""
+    gradient, zero, count = work.gradient, splat(0.0), 0
+    n_groups, width = gradient.shape
+    for start in range(0, length, LANES):
+        threshold, excess = load(l1, start), splat(-radius * radius)
+        for k in range(n_groups):
+            beyond = maximum(magnitude(load(gradient, k * width + start)) - threshold, zero)
+            excess = excess + beyond * beyond
+        if lane_max(excess) > 0.0:
+            store(work.excess, start, excess)
+            for i in range(start, min(start + LANES, length)):
+                work.candidates[count] = i
+                count += work.excess[i] > 0.0
+    return count
+
+
+@compiled
+def first_step(penalty: EdgePenalty, i: int, l1: float, work: Workspace) -> float:
+    """Σ curvature · step² for unknown i's step from zero, at the curvatures in `work`."""
+    step, curvature = work.prox_x, work.prox_curvature
+    for k in range(len(step)):
+        work.prox_linear[k] = -work.gradient[k, i]
+        step[k] = 0.0
+    penalty.prox(work.prox_linear, curvature, l1, step, work.scratch)
+    change = 0.0
+    for k in range(len(step)):
+        change += curvature[k] * step[k] * step[k]
+    return change
+
+
+@compiled
+def admit_violators(
+    penalty: EdgePenalty, diagonals: Floats, l1: Floats, size: int, work: Workspace
+) -> tuple[int, float]:
+    """Add the worst violators to the working set, which about doubles at most.
+
+    Reads `work.gradient`, in which the caller has zeroed what must not join. Returns the new size, and
+    Σ curvature · step² over all violators.
+    """
+    n_groups = len(work.gain)
+    for m in range(size):
+        for k in range(n_groups):
+            work.gradient[k, work.members[m]] = 0.0
+    count, total = 0, 0.0
+    for n in range(find_candidates(l1, penalty.radius(), len(l1), work)):
+        i = work.candidates[n]
+        for k in range(n_groups):
+            work.prox_curvature[k] = work.gain[k] * diagonals[i, k]
+        work.candidates[count], work.factors[count] = i, first_step(penalty, i, l1[i], work)
+        total += work.factors[count]
+        count += work.factors[count] > 0.0
+    count = _keep_worst(count, size + 32, work)
+    for n in range(count):
+        work.members[size + n] = work.candidates[n]
+        work.x[size + n] = 0.0
+    return size + count, total
+
+
+@inlined
+def _keep_worst(count: int, limit: int, work: Workspace) -> int:
+    """Drop the candidates that score below the mean, until at most `limit` remain."""
+    while count > limit:
+        total = 0.0
+        for n in range(count):
+            total += work.factors[n]
+        mean, kept = total / count, 0
+        for n in range(count):
+            work.candidates[kept], work.factors[kept] = work.candidates[n], work.factors[n]
+            kept += work.factors[n] >= mean
+        count = kept if 0 < kept < count else limit
+    return count
+
+
+@compiled
+def drop_zeros(size: int, work: Workspace) -> int:
+    """Remove from the working set the unknowns that are zero in every group."""
+    kept = 0
+    for m in range(size):
+        work.members[kept] = work.members[m]
+        nonzero = False
+        for k in range(work.x.shape[1]):
+            work.x[kept, k] = work.x[m, k]
+            nonzero |= work.x[m, k] != 0.0
+        kept += nonzero
+    return kept
