@@ -56,6 +56,21 @@ def best_time(work, seconds=1.0, repeats=3):
     return min(times)
 
 
+def bisect(fit, excess, low, high):
+    """The model ``fit(x)`` for which ``excess(model)``, which falls as x grows, is about 1."""
+    for _ in range(9):
+        middle = np.sqrt(low * high)
+        ratio = excess(model := fit(middle))
+        if abs(ratio - 1.0) < 0.04:
+            break
+        low, high = (middle, high) if ratio > 1.0 else (low, middle)
+    return model
+
+
+def n_edges(network):
+    return np.count_nonzero(network.weights)
+
+
 def correlations(X, y):
     return np.array([np.corrcoef(X[y == label].T) for label in np.unique(y)])
 
@@ -67,7 +82,7 @@ def fitted(model):
 def density(model):
     """The share of a group's pairs that are edges."""
     size = model.n_features_in_
-    return f"{np.count_nonzero(model.network_.weights) / len(model.classes_) / (size * (size - 1) / 2):.1%}"
+    return f"{n_edges(model.network_) / len(model.classes_) / (size * (size - 1) / 2):.1%}"
 
 
 def duration(seconds):

@@ -1,9 +1,7 @@
-"""The other penalties, against our own group penalty at as many edges"""
-
-import numpy as np
+"""The other penalties, against our own group penalty at as many edges and linked pairs"""
 
 import jointggm as jg
-from benchmarks.harness import best_time, density, duration, header, row
+from benchmarks.harness import best_time, bisect, duration, header, n_edges, row
 
 CASES = [
     ("cni_adhd_subjects", "fused", 0.2, 0.002),
@@ -16,35 +14,36 @@ CASES = [
 ]
 
 
-def tuned_to(model, n_edges, X, y, setting):
-    """Bisect on the penalties that `setting` gives for a number, until the model has about `n_edges`."""
-    low, high = 1e-2, 3.0
-    for _ in range(12):
-        middle = np.sqrt(low * high)
-        found = np.count_nonzero(model.set_params(**setting(middle)).fit(X, y).network_.weights)
-        if abs(found / n_edges - 1.0) < 0.03:
-            break
-        low, high = (middle, high) if found > n_edges else (low, middle)
-    return model
+def _group_model_like(network, X, y):
+    """The group penalty with about as many edges, spread over about as many pairs."""
+
+    def edges_for(ratio):
+        def fit(lambda1):
+            return jg.JointGraphicalLasso(lambda1=lambda1, lambda2=ratio * lambda1, tol=0.1).fit(X, y)
+
+        return bisect(fit, lambda model: n_edges(model.network_) / n_edges(network), 0.01, 2.0)
+
+    return bisect(edges_for, lambda model: len(model.network_.pairs) / len(network.pairs), 0.1, 50.0).set_params(
+        tol=1e-3
+    )
 
 
 def run(data):
-    header("Data", "Penalty", "λ1, λ2", "Edges", "Time", "Group penalty's edges", "Its time", "Ratio of times")
+    header(
+        "Data", "Penalty", "λ1, λ2", "Edges, pairs", "Time", "Group penalty's edges, pairs", "Time", "Ratio of times"
+    )
     for name, X, y, penalty, lambda1, lambda2 in data.cases(CASES):
         model = jg.JointGraphicalLasso(penalty=penalty, lambda1=lambda1, lambda2=lambda2).fit(X, y)
-        spread = np.sqrt(len(model.classes_))
-        n_edges = np.count_nonzero(model.network_.weights)
-        group = tuned_to(
-            jg.JointGraphicalLasso(), n_edges, X, y, lambda x, s=spread: {"lambda1": x, "lambda2": x * s / 2}
-        )
-        ours, base = (best_time(lambda m=m, X=X, y=y: m.fit(X, y)) for m in (model, group))
+        models = model, _group_model_like(model.network_, X, y)
+        ours, base = (best_time(lambda m=m, X=X, y=y: m.fit(X, y)) for m in models)
+        sizes = [f"{n_edges(m.network_):,}, {len(m.network_.pairs):,}" for m in models]
         row(
             name,
             penalty,
             f"{lambda1}, {lambda2}",
-            density(model),
+            sizes[0],
             duration(ours),
-            density(group),
+            sizes[1],
             duration(base),
             f"{ours / base:.1f}",
         )

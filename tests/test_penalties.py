@@ -4,7 +4,7 @@ import pytest
 from oracles import PENALTIES, coupling, minimise
 
 from jointggm.penalties import EDGE_PENALTIES
-from jointggm.penalties.base import SCRATCH_ROWS
+from jointggm.penalties.base import make_scratch
 from jointggm.runtime.jit import kernel
 
 
@@ -16,7 +16,7 @@ def _prox_rows(penalty, linear, curvature, l1, x, scratch):
 
 def prox(name, strength, linear, curvature, l1, guess=None):
     x = np.zeros(linear.shape) if guess is None else guess.copy()
-    scratch = np.full((SCRATCH_ROWS, x.shape[1] + 2), np.nan)
+    scratch = make_scratch(x.shape[1]) + np.nan
     arrays = np.ascontiguousarray(linear), np.ascontiguousarray(curvature)
     _prox_rows(EDGE_PENALTIES[name](strength), *arrays, l1, x, scratch)
     return x

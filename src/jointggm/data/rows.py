@@ -17,13 +17,8 @@ def numeric_rows(X: Any) -> tuple[Floats, list[str]]:
     names = column_names(X)
     if names is not None:
         X = _frame_values(X if isinstance(X, pd.DataFrame) else pd.DataFrame(X.to_numpy()).infer_objects(), names)
-    try:
-        values = check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
-    except ValueError as error:
-        if np.asarray(X, dtype=object).ndim == 2:
-            table = pd.DataFrame(X)
-            _frame_values(table, default_names(table.shape[1]))  # Names the column, if text is the cause.
-        raise InputError(str(error)) from None
+    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
+    values = X if is_plain else _converted(X)  # scikit-learn's checks take as long as a small fit.
     names = names or default_names(values.shape[1])
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
@@ -33,6 +28,16 @@ def numeric_rows(X: Any) -> tuple[Floats, list[str]]:
             f"Every cell must be a finite number, and {np.count_nonzero(~np.isfinite(values))} in all are not."
         )
     return values, names
+
+
+def _converted(X: Any) -> Any:
+    try:
+        return check_array(X, dtype=np.float64, ensure_all_finite=False, input_name="X")
+    except ValueError as error:
+        if np.asarray(X, dtype=object).ndim == 2:
+            table = pd.DataFrame(X)
+            _frame_values(table, default_names(table.shape[1]))  # Names the column, if text is the cause.
+        raise InputError(str(error)) from None
 
 
 def column_names(table: Any) -> list[str] | None:

@@ -49,7 +49,7 @@ def summarise(
         rows[k] *= 1.0 / (scales[k] * np.sqrt(counts[k]))
         np.matmul(rows[k].T, rows[k], out=covariances[k])
 
-    (team if values.size * size > 10**7 else team.alone()).map(multiply, range(n_groups))
+    team.for_work(0.02 * values.size * size).map(multiply, range(n_groups))
     return Summary(variables, groups, counts.astype(float), means, scales, covariances)
 
 

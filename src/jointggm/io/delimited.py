@@ -146,10 +146,12 @@ def _parse(lines: list[str], first_line: int, width: int, as_text: list[int], di
         sep=dialect.delimiter,
         decimal=dialect.decimal,
         header=None,
-        converters=dict.fromkeys(as_text, lambda cell: cell.strip() or None),
+        converters=dict.fromkeys(as_text, "_{}".format),  # The prefix stops "NA" from counting as missing.
         skipinitialspace=True,
         skip_blank_lines=False,
         low_memory=False,
     )
+    for column in as_text:
+        cells[column] = cells[column].str[1:].str.strip().replace("", None)
     cells.index += 1
     return cells.iloc[first_line:]

@@ -4,8 +4,12 @@ from typing import Protocol
 
 from jointggm.arrays import Floats
 from jointggm.runtime.jit import inlined
+from jointggm.runtime.simd import LANES, aligned_zeros, padded
 
-SCRATCH_ROWS = 7
+
+def make_scratch(n_groups: int) -> Floats:
+    """The room that any penalty's `prox` may use: six rows, each of at least K + `LANES` numbers."""
+    return aligned_zeros(6, padded(n_groups) + LANES)
 
 
 class EdgePenalty(Protocol):
@@ -18,7 +22,7 @@ class EdgePenalty(Protocol):
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         """Overwrite `x` with the exact minimiser of ``Σ_k (curvature_k x_k²/2 − linear_k x_k + l1 |x_k|) + φ(x)``.
 
-        On entry `x` is a guess. `l1` may be infinite. `scratch` has `SCRATCH_ROWS` rows of K + 2 numbers.
+        On entry `x` is a guess. `l1` may be infinite. `scratch` comes from `make_scratch`.
         """
 
     def radius(self) -> float:

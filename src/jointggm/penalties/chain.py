@@ -18,14 +18,10 @@ class Chain(NamedTuple):
         # term is linear. So the positive and the negative part each solve a problem without it.
         x[:] = 0.0
         for side in range(2):
-            sign = 1.0 - 2.0 * side
-            pull = scratch[0]
-            strongest = 0.0
+            sign, pull = 1.0 - 2.0 * side, scratch[0]
             for k in range(len(x)):
                 pull[k] = sign * linear[k] - l1
-                strongest = max(strongest, pull[k])
-            if strongest > 0.0:
-                _add_positive_part(pull, curvature, self.strength, sign, x)
+            _add_positive_part(pull, curvature, self.strength, sign, x)
 
     def radius(self) -> float:
         return 0.0
@@ -36,11 +32,27 @@ def _add_positive_part(pull: Floats, curvature: Floats, strength: float, sign: f
     """Add `sign` times the positive part of the minimiser without an l1 term, run by run."""
     start, tension = 0, 0.0
     while start < len(x):
-        stop, level, tension = _next_run(pull, curvature, strength, start, len(x), tension)
-        if level > 0.0:
+        start, tension = _skip_zeros(pull, strength, start, len(x), tension)
+        while start < len(x):
+            stop, level, tension = _next_run(pull, curvature, strength, start, len(x), tension)
             for k in range(start, stop):
-                x[k] += sign * level
-        start = stop
+                x[k] += sign * max(level, 0.0)
+            start = stop
+            if level <= 0.0:
+                break
+
+
+@inlined
+def _skip_zeros(pull: Floats, strength: float, start: int, n_groups: int, tension: float) -> tuple[int, float]:
+    """Where the next positive run starts, and the pull of the link before it."""
+    resume, carried = start, tension
+    for k in range(start, n_groups):
+        carried += pull[k]
+        if carried > (strength if k + 1 < n_groups else 0.0):
+            return resume, tension if resume == start else -strength
+        resume = max(resume, (k + 1) * (carried <= -strength))
+        carried = max(carried, -strength)
+    return n_groups, 0.0
 
 
 @inlined
@@ -63,8 +75,9 @@ def _next_run(
             return high_stop, high, -strength
         if highest < low:
             return low_stop, low, strength
-        if lowest >= low:
-            low, low_stop = lowest, k + 1
-        if highest <= high:
-            high, high_stop = highest, k + 1
+        if highest <= 0.0:  # Nothing up to here is positive.
+            return k + 1, 0.0, -strength
+        low_stop = max(low_stop, (k + 1) * (lowest >= low))
+        high_stop = max(high_stop, (k + 1) * (highest <= high))
+        low, high = max(low, lowest), min(high, highest)
     return n_groups, low, 0.0

@@ -5,108 +5,114 @@ from typing import NamedTuple
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
+from jointggm.penalties.base import soft_threshold
 from jointggm.runtime.jit import compiled, compiled_methods, inlined
+from jointggm.runtime.simd import LANES, exceeds, load, splat, store
 
 
 @compiled_methods
 class Fused(NamedTuple):
     """φ(x) = strength · Σ_{k<k'} |x_k − x_k'|.
 
-    Sorting, which solves the prox for equal curvatures, is wrong for unequal ones. We divide and conquer
-    instead: at any level, the groups that end above it are a minimum cut, and once they are known the links
-    across the cut are constant pulls. A cut takes linear time.
+    Once the order of the x_k is known the penalty is linear, and the prox is an isotonic regression. With
+    unequal curvatures no sort gives that order. So we guess it, solve, sort each pool of equal values by the
+    slopes of its members, and solve again. Each round lowers the objective, and when all pools are sorted,
+    the regression's optimality conditions are those of the prox. One or two rounds are usual.
     """
 
     strength: float
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
-        n_groups = len(x)
-        x[:] = 0.0
-        members, pull, excess = scratch[0].view(np.int64), scratch[1], scratch[2]
-        for side in range(2):
-            sign = 1.0 - 2.0 * side
-            strongest = 0.0
-            for k in range(n_groups):
-                members[k] = k
-                pull[k] = excess[k] = sign * linear[k] - l1
-                strongest = max(strongest, pull[k])
-            if strongest > 0.0:
-                above_zero = _cut(0, n_groups, self.strength, scratch)
-                _settle(above_zero, curvature, self.strength, sign, x, scratch)
+        order, keys = scratch[0].view(np.int64)[: len(x)], scratch[1]
+        mean = strongest = guess = 0.0
+        for k in range(len(x)):
+            mean += curvature[k] / len(x)
+            strongest, guess = max(strongest, abs(linear[k])), max(guess, abs(x[k]))
+        if strongest <= l1:
+            x[:] = 0.0
+            return
+        for k in range(len(x)):
+            near = x[k] if guess > 0.0 else 0.5 * soft_threshold(linear[k], l1) / curvature[k]
+            order[k], keys[k] = k, linear[k] + (mean - curvature[k]) * near
+        _sort(order, scratch)
+        for _ in range(10 * len(x)):
+            _regress(order, linear, curvature, l1, self.strength, x, scratch)
+            if not _sort_pools(order, linear, curvature, x, 1e-14 * strongest, scratch):
+                break
 
     def radius(self) -> float:
         return 0.0
 
 
 @inlined
-def _settle(count: int, curvature: Floats, strength: float, sign: float, x: Floats, scratch: Floats) -> None:
-    """Give the first `count` members their values, cutting each set at its common level until it holds."""
-    members, pull, excess, stops = (scratch[0].view(np.int64), scratch[1], scratch[2], scratch[3].view(np.int64))
-    start = depth = 0
-    stops[0] = count
-    while start < count:
-        stop = stops[depth]
-        total_pull = total_curvature = 0.0
-        for m in range(start, stop):
-            total_pull += pull[members[m]]
-            total_curvature += curvature[members[m]]
-        level = total_pull / total_curvature
-        middle = stop
-        if stop - start > 1:
-            for m in range(start, stop):
-                excess[m] = pull[members[m]] - curvature[members[m]] * level
-            middle = _cut(start, stop, strength, scratch)
-        if start < middle < stop:
-            depth += 1
-            stops[depth] = middle
-        else:
-            for m in range(start, stop):
-                x[members[m]] += sign * max(level, 0.0)
-            start = stop
-            depth -= 1
-
-
-@compiled
-def _cut(start: int, stop: int, strength: float, scratch: Floats) -> int:
-    """Move to the front the set T of members that maximises ``Σ_T excess − strength |T| (size − |T|)``.
-
-    Returns where T ends, having added the cut links to each member's pull.
-    """
-    members, pull, excess = scratch[0].view(np.int64), scratch[1], scratch[2]
-    ranks = scratch[4].view(np.int64)
-    size = stop - start
-    # If T has t members, they are those whose excess passes strength (size − 2t). These thresholds are
-    # evenly spaced, so a histogram does the work of a sort.
-    per_step = 0.5 / strength
-    for m in range(start, stop):
-        ranks[m] = int(min(max(0.5 * size + 1.0 - excess[m] * per_step, 0.0), size + 1.0))
-    last_rank, taken = _best_prefix(ranks[start:stop], excess[start:stop], strength, scratch[5], scratch[6])
-    if 0 < taken < size:
-        middle = start
-        for m in range(start, stop):
-            member, inside = members[m], ranks[m] <= last_rank
-            pull[member] += strength * (taken - size * inside)
-            members[m] = members[middle]
-            members[middle] = member
-            middle += inside
-    return start + taken
+def _regress(
+    order: Ints, linear: Floats, curvature: Floats, l1: float, strength: float, x: Floats, scratch: Floats
+) -> None:
+    """Minimise over the x that descend along `order`, by pooling adjacent violators."""
+    pulls, curvatures, shrunk, starts = scratch[2], scratch[3], scratch[4], scratch[5].view(np.int64)
+    shrunk[0], curvatures[0] = np.inf, 1.0  # Pools count from 1, under one that none can join.
+    top = np.uint64(0)
+    for m in range(len(order)):
+        k, start = np.uint64(order[m]), m
+        pull, total = linear[k] - strength * (len(order) - 1 - 2 * m), curvature[k]
+        excess = soft_threshold(pull, l1)
+        while excess * curvatures[top] >= shrunk[top] * total and top:
+            pull, total, start = pull + pulls[top], total + curvatures[top], starts[top]
+            excess = soft_threshold(pull, (m + 1 - start) * l1)
+            top -= np.uint64(1)
+        top += np.uint64(1)
+        pulls[top], curvatures[top], shrunk[top], starts[top] = pull, total, excess, start
+    # Spread the levels with no branch, since the pools' sizes are unpredictable.
+    pools = scratch[1].view(np.int64)
+    pools[: len(order)] = 0
+    for pool in range(1, np.int64(top) + 1):
+        pools[np.uint64(starts[pool])] = pool
+        shrunk[pool] /= curvatures[pool]
+    pool = 0
+    for m in range(len(order)):
+        pool = max(pool, pools[m])
+        x[np.uint64(order[m])] = shrunk[np.uint64(pool)]
 
 
 @inlined
-def _best_prefix(ranks: Ints, excess: Floats, strength: float, sums: Floats, counts: Floats) -> tuple[int, int]:
-    """The rank up to which the best cut takes members, and how many it takes."""
-    size = len(ranks)
-    for rank in range(size + 2):
-        sums[rank] = counts[rank] = 0.0
-    for m in range(size):
-        sums[ranks[m]] += excess[m]
-        counts[ranks[m]] += 1.0
-    total = taken = best_gain = best_taken = 0.0
-    best_rank = -1
-    for rank in range(size + 1):
-        total += sums[rank]
-        taken += counts[rank]
-        gain = total - strength * taken * (size - taken)
-        if gain > best_gain:
-            best_gain, best_rank, best_taken = gain, rank, taken
-    return best_rank, int(best_taken)
+def _sort_pools(order: Ints, linear: Floats, curvature: Floats, x: Floats, rounding: float, scratch: Floats) -> bool:
+    """Sort each pool by how hard its members pull upward. Returns whether any was out of order."""
+    changed, m = False, 1
+    while m < len(order):
+        above, below = np.uint64(order[m - 1]), np.uint64(order[m])
+        level = x[below]
+        rise = linear[below] - linear[above] - (curvature[below] - curvature[above]) * level
+        if (x[above] == level) & (rise > rounding):
+            start, changed = m - 1, True
+            while start and x[order[start - 1]] == level:
+                start -= 1
+            while m < len(order) and x[order[m]] == level:
+                m += 1
+            for n in range(start, m):
+                scratch[1, n - start] = linear[order[n]] - curvature[order[n]] * level
+            _sort(order[start:m], scratch)
+        m += 1
+    return changed
+
+
+@compiled
+def _sort(items: Ints, scratch: Floats) -> None:
+    """Order the items by descending key, ``scratch[1]``, counting for each the keys above it.
+
+    That is quadratic, but has no branch, and stays a small part of a coordinate's cost up to K in the thousands.
+    """
+    keys, ranks, unsorted, ties = scratch[1], scratch[2], scratch[3].view(np.int64), scratch[4].view(np.int64)
+    for first in range(0, len(items), 2 * LANES):
+        low, high = load(keys, first), load(keys, first + LANES)
+        above_low = above_high = splat(0.0)
+        for n in range(len(items)):
+            above_low = above_low + exceeds(splat(keys[n]), low)
+            above_high = above_high + exceeds(splat(keys[n]), high)
+        store(ranks, first, above_low)
+        store(ranks, first + LANES, above_high)
+    for n in range(len(items)):
+        unsorted[n], ties[n] = items[n], 0
+    for n in range(len(items)):
+        rank = np.uint64(ranks[n])
+        items[min(np.int64(rank) + ties[rank], len(items) - 1)] = unsorted[n]
+        ties[rank] += 1

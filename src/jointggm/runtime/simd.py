@@ -111,6 +111,7 @@ def _across_lanes(combine: Callable[..., Any]) -> Any:
 
 
 maximum = _lanewise(_larger)
+exceeds = _lanewise(lambda builder, left, right: builder.uitofp(builder.fcmp_ordered(">", left, right), _VECTOR))
 lane_max = _across_lanes(_larger)
 lane_sum = _across_lanes(lambda builder, left, right: builder.fadd(left, right))
 
@@ -150,7 +151,7 @@ def aligned_empty(*shape: int) -> Floats:
     """An array that starts on a cache line, so that no vector of a padded row straddles two."""
     size = math.prod(shape)
     memory = np.empty(size + LANES)
-    start = -memory.ctypes.data // 8 % LANES
+    start = -memory.__array_interface__["data"][0] // 8 % LANES
     return memory[start : start + size].reshape(shape)
 
 

@@ -7,9 +7,9 @@ process under fork or under another thread pool.
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import scipy.linalg  # noqa: F401  # Loads SciPy's BLAS before the controller looks for libraries.
@@ -22,10 +22,10 @@ R = TypeVar("R")
 class Team:
     """The calling thread and `size - 1` others, which start when first needed."""
 
-    def __init__(self, size: int = 1) -> None:
+    def __init__(self, size: int = 1, cancelled: threading.Event | None = None) -> None:
         self.size = size
-        self._pool = ThreadPoolExecutor(max(size - 1, 1), thread_name_prefix="jointggm")
-        self._cancelled = threading.Event()
+        self._pool = ThreadPoolExecutor(size - 1, thread_name_prefix="jointggm") if size > 1 else None
+        self._cancelled = cancelled or threading.Event()
 
     def check(self) -> None:
         """Stop if another member failed or was interrupted. Long loops call this between kernels."""
@@ -34,13 +34,15 @@ class Team:
 
     def alone(self) -> "Team":
         """A team of only the calling thread, for work nested in `run` or `map`. It stops with this one."""
-        team = Team()
-        team._cancelled = self._cancelled
-        return team
+        return Team(1, self._cancelled)
+
+    def for_work(self, nanoseconds: float) -> "Team":
+        """This team, or the caller alone if the work would be over before the others had joined in."""
+        return self if nanoseconds > 300_000 else self.alone()
 
     def run(self, work: Callable[[int], R]) -> list[R]:
         """Call ``work(member)`` on each member at once. The caller is member 0."""
-        if self.size == 1:
+        if self._pool is None:
             return [work(0)]
         failures: list[BaseException] = []
 
@@ -73,7 +75,8 @@ class Team:
 
     def close(self) -> None:
         self._cancelled.set()
-        self._pool.shutdown()
+        if self._pool is not None:
+            self._pool.shutdown()
 
 
 class _Cancelled(Exception):
@@ -85,7 +88,7 @@ def team_of(n_jobs: int | None) -> Iterator[Team]:
     """A team of `n_jobs` threads: None or -1 is every core, and -2 all but one."""
     n_jobs = -1 if n_jobs is None else n_jobs
     team = Team(min(n_jobs, _cores()) if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1))
-    with _SINGLE_THREADED_BLAS:
+    with _single_threaded_blas():
         try:
             yield team
         finally:
@@ -98,29 +101,30 @@ def _cores() -> int:
     return int(joblib.cpu_count())
 
 
-class _BlasLimit:
-    """Holds BLAS to one thread while any team is at work, since its idle threads spin on the team's cores.
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """BLAS's idle threads would spin on the team's cores.
 
-    The setting is the whole process's, so only the last of several overlapping fits may restore it.
+    The setting is the whole process's, so the last of several overlapping fits restores what the first found.
     """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._users = 0
-        self._limit = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._users == 0:
-                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-            self._users += 1
-
-    def __exit__(self, *exception: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if self._users == 0:
-                self._limit.close()
+    with _blas_lock:
+        _blas_users.append(_blas_users[0] if _blas_users else _controller().limit(limits=None))
+    try:
+        with _controller().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        with _blas_lock:
+            found = _blas_users.pop()
+            if not _blas_users:
+                with found:  # Leaving it restores the limits.
+                    pass
 
 
-_controller = cache(ThreadpoolController)  # Finding the libraries takes milliseconds.
-_SINGLE_THREADED_BLAS = _BlasLimit()
+@cache
+def _controller() -> ThreadpoolController:
+    """Finding the libraries takes milliseconds."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+_blas_lock = threading.Lock()
+_blas_users: list[Any] = []

@@ -1,5 +1,7 @@
 """The unknowns outside the working set for which zero is not optimal."""
 
+import math
+
 from jointggm.arrays import Floats
 from jointggm.penalties.base import EdgePenalty
 from jointggm.runtime.jit import compiled, inlined
@@ -25,18 +27,17 @@ def find_candidates(l1: Floats, radius: float, length: int, work: Workspace) -> 
     return count
 
 
-@compiled
+@inlined
 def first_step(penalty: EdgePenalty, i: int, l1: float, work: Workspace) -> float:
-    """Σ curvature · step² for unknown i's step from zero, at the curvatures in `work`."""
-    step, curvature = work.prox_x, work.prox_curvature
+    """The squared length of unknown i's step from zero at unit curvature, where a prox is cheapest."""
+    step = work.prox_x
     for k in range(len(step)):
-        work.prox_linear[k] = -work.gradient[k, i]
-        step[k] = 0.0
-    penalty.prox(work.prox_linear, curvature, l1, step, work.scratch)
-    change = 0.0
+        work.prox_linear[k], work.prox_curvature[k], step[k] = -work.gradient[k, i], 1.0, 0.0
+    penalty.prox(work.prox_linear, work.prox_curvature, l1, step, work.scratch)
+    squares = 0.0
     for k in range(len(step)):
-        change += curvature[k] * step[k] * step[k]
-    return change
+        squares += step[k] * step[k]
+    return squares
 
 
 @compiled
@@ -46,7 +47,7 @@ def admit_violators(
     """Add the worst violators to the working set, which about doubles at most.
 
     Reads `work.gradient`, in which the caller has zeroed what must not join. Returns the new size, and
-    Σ curvature · step² over all violators.
+    an estimate of Σ curvature · step² over all violators.
     """
     n_groups = len(work.gain)
     for m in range(size):
@@ -55,9 +56,10 @@ def admit_violators(
     count, total = 0, 0.0
     for n in range(find_candidates(l1, penalty.radius(), len(l1), work)):
         i = work.candidates[n]
+        least = math.inf
         for k in range(n_groups):
-            work.prox_curvature[k] = work.gain[k] * diagonals[i, k]
-        work.candidates[count], work.factors[count] = i, first_step(penalty, i, l1[i], work)
+            least = min(least, work.gain[k] * diagonals[i, k])
+        work.candidates[count], work.factors[count] = i, first_step(penalty, i, l1[i], work) / least
         total += work.factors[count]
         count += work.factors[count] > 0.0
     count = _keep_worst(count, size + 32, work)

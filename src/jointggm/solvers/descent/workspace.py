@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
-from jointggm.penalties.base import SCRATCH_ROWS
+from jointggm.penalties.base import make_scratch
 from jointggm.runtime.simd import LANES, aligned_empty, aligned_zeros, padded
 
 GATHER_BELOW = 0.08  # The share of the unknowns above which gathering a working set costs more than it saves.
@@ -81,5 +81,5 @@ def make_workspace(n_groups: int, width: int) -> Workspace:
         prox_curvature=prox_curvature,
         prox_x=prox_x,
         moved=np.zeros(n_groups + LANES, dtype=np.int64),
-        scratch=aligned_zeros(SCRATCH_ROWS, padded(n_groups + 2)),
+        scratch=make_scratch(n_groups),
     )

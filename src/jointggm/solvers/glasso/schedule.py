@@ -22,7 +22,7 @@ class Schedule:
     def __init__(self, block: Block, stiffness: float, careful: bool, warm: bool) -> None:
         self._block = block
         self._careful = careful
-        self._strictness = 3e-3
+        self._strictness = 6e-3
         self._direction = np.zeros(block.moves[1].size)
         self._best = math.inf, 0  # The last change that was a clear record, and its sweep.
         self._rates: list[float] = []  # Since the relaxation was last reviewed.

@@ -46,7 +46,6 @@ def _link(penalty: EdgePenalty, samples: Floats, weights: Floats, l1: Floats, pa
     size = remaining = len(parents)
     for j in range(size - 1, 0, -1):
         for k in range(len(weights)):
-            work.prox_curvature[k] = weights[k] * samples[k, j, j]
             for i in range(j):
                 work.gradient[k, i] = weights[k] * samples[k, j, i]
         thresholds = l1[j % len(l1)]

@@ -16,7 +16,6 @@ from jointggm.solvers.glasso.start import Start, first_block, scrambled
 from jointggm.solvers.glasso.state import Block, Problem
 from jointggm.solvers.glasso.sweep import sweep
 
-_WORTH_THREADS = 15_000  # K p², below which a block is done before a second thread has started.
 _HOPELESS = 1e11  # A variable that the others determine this closely is a combination of them.
 
 Progress = Callable[[float], object]  # Told each further share of the work that is done.
@@ -47,8 +46,7 @@ def solve(
     screen: bool = True,
 ) -> Solution:
     """Solve until no entry can be further than `tol` from the optimum, or for `max_sweeps` sweeps."""
-    n_groups, size, _ = problem.covariances.shape
-    blocks = bundles(components(problem)) if screen else [np.arange(size)]
+    blocks = bundles(components(problem)) if screen else [np.arange(problem.covariances.shape[1])]
     # Neighbours in a file are often linked, and linked columns do badly in one panel.
     blocks = [variables[scrambled(len(variables))] for variables in blocks]
     total = sum(len(variables) ** 2 for variables in blocks)
@@ -57,7 +55,7 @@ def solve(
         share = len(variables) ** 2 / total
         return _solve_block(problem, variables, tol, max_sweeps, team, start, lambda done: progress(done * share))
 
-    large = max(total / team.size, _WORTH_THREADS / n_groups)
+    large = total / team.size  # These get the whole team, one after another.
     parts = [solve_block(variables, team) for variables in blocks if len(variables) ** 2 >= large]
     small = [variables for variables in blocks if len(variables) ** 2 < large]
     parts += team.map(lambda variables: solve_block(variables, team.alone()), small)
@@ -89,7 +87,9 @@ def _iterate(
     size, workspaces = len(block.sizes), _workspaces(block, team)
     caution, shown = 1.0, 0.0
     while True:
-        sweep(problem.penalty, block, schedule.plan, team, workspaces)
+        n_entries = block.sizes.sum() if schedule.plan.number else 12 * size
+        members = team.for_work(n_entries * len(block.weights) * (50 + 0.5 * size))
+        sweep(problem.penalty, block, schedule.plan, members, workspaces)
         if not (np.isfinite(block.moves).all() and (block.diagonal * block.variances[:size]).max() < _HOPELESS):
             return None
         schedule.advance()
@@ -102,7 +102,7 @@ def _iterate(
         )
         is_last = schedule.plan.number >= max_sweeps or schedule.has_stalled()
         if expected * caution <= tol or is_last:
-            certificate = certify(problem.penalty, block, team, workspaces)
+            certificate = certify(problem.penalty, block, members, workspaces)
             if certificate.error <= tol or is_last:
                 progress(1.0 - shown)
                 return _conclude(block, certificate)

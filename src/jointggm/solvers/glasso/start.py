@@ -27,7 +27,7 @@ class Start(NamedTuple):
 def first_block(problem: Problem, variables: Ints, start: Start | None, team: Team) -> tuple[Block, float]:
     """The block of these variables, and a guess at its largest d_j W_jj."""
     block = _allocate(problem, variables)
-    groups = range(len(block.weights))
+    groups, team = range(len(block.weights)), team.for_work(block.samples.size)
     strongest = team.map(lambda k: _copy_samples(problem.covariances[k], variables, block.samples[k]), groups)
     if start is None:
         block.diagonal[:] = 1.0 / block.samples.diagonal(axis1=1, axis2=2).T
@@ -47,12 +47,13 @@ def first_block(problem: Problem, variables: Ints, start: Start | None, team: Te
 def _allocate(problem: Problem, variables: Ints) -> Block:
     n_groups, size = len(problem.weights), len(variables)
     width = padded(size)
+    samples, covariances = aligned_empty(2, n_groups, size, width)  # As one, they get huge pages sooner.
     return Block(
-        samples=aligned_empty(n_groups, size, width),
+        samples=samples,
         weights=problem.weights,
         l1=l1_rows(problem.l1, variables),
         fuse_diagonal=problem.fuse_diagonal,
-        covariances=aligned_empty(n_groups, size, width),
+        covariances=covariances,
         variances=np.ones((width, n_groups)),
         sizes=np.zeros(size, dtype=np.int64),
         members=np.empty((size, size), dtype=np.int64),

@@ -1,0 +1,181 @@
+import errno
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jointggm as jg
+from jointggm.cli import main
+from jointggm.io import results
+
+FILES = ["edges.csv", "network.npz", "nodes.csv", "run.json"]
+
+
+@pytest.fixture
+def table(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame(small[0], columns=list("abcdefg")).assign(dose=np.array(["low", "mid", "high"])[small[1]])
+    frame.to_csv("data.csv", index=False)
+    return frame
+
+
+def fit(options=""):
+    return main(f"fit data.csv --group dose --lambda1 0.1 --lambda2 0.05 --out out {options}".split())
+
+
+def contents():
+    return {path.name: path.read_bytes() for path in Path("out").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("", {}),
+        (
+            "--method cooperative --weights 1 2 3 --tol 1e-6",
+            {"penalty": "cooperative", "weights": [1, 2, 3], "tol": 1e-6},
+        ),
+        (
+            "--method fused --scale none --weights equal --jobs 1",
+            {"penalty": "fused", "scale": None, "weights": "equal"},
+        ),
+        (
+            "--method chain --order low mid high --no-fuse-diagonal",
+            {"penalty": "chain", "order": ["low", "mid", "high"], "fuse_diagonal": False},
+        ),
+        ("--penalty-weights weights.csv", {"penalty_weights": 3 * np.eye(7, k=1) + 3 * np.eye(7, k=-1)}),
+    ],
+)
+def test_fit_writes_what_python_computes(table, capsys, options, settings):
+    X = table.drop(columns="dose")
+    pd.DataFrame(settings.get("penalty_weights"), X.columns, X.columns).to_csv("weights.csv")
+    assert fit(options) == 0
+    expected = jg.JointGraphicalLasso(lambda1=0.1, lambda2=0.05, **settings).fit(X, table["dose"]).network_
+    assert sorted(contents()) == FILES
+    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), expected.edges(), check_dtype=False)
+    pd.testing.assert_frame_equal(pd.read_csv("out/nodes.csv"), expected.nodes(), check_dtype=False)
+    pd.testing.assert_frame_equal(jg.Network.load("out/network.npz").edges(), expected.edges())
+    record = json.loads(contents()["run.json"])
+    assert record["fit"]["converged"]
+    assert record["inputs"][0] == {"path": "data.csv", "sha256": results.checksum(Path("data.csv"))}
+    assert "135 rows of 7 variables in 3 groups" in capsys.readouterr().out
+
+
+def test_demo(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path / "a" / "b")]) == 0
+    assert "total_phenols -- flavanoids" in capsys.readouterr().out
+    assert len(jg.Network.load(tmp_path / "a" / "b" / "network.npz").groups) == 3
+
+
+def test_an_unconverged_fit_says_so(table, capsys):
+    assert fit("--max-iter 1") == 0
+    assert "did not converge" in capsys.readouterr().out
+    assert json.loads(contents()["run.json"], parse_constant=pytest.fail)["fit"]["converged"] is False
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--lambda1 -1", "--lambda1 must be"),
+        ("--method chain", "needs --order"),
+        ("--group a", "Column 'dose' has the text 'low' on line 2"),
+        ("--penalty-weights absent.csv", "absent.csv: No such file"),
+        ("--out data.csv/results", "--out must be a folder"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_nothing(table, capsys, options, message):
+    fit()
+    before = contents()
+    capsys.readouterr()
+    assert fit(options) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert contents() == before
+
+
+def test_a_rerun_replaces_only_our_own_files(table, capsys):
+    fit()
+    Path("out/notes.txt").write_text("mine")
+    before = contents()
+    assert fit("--lambda1 0.2") == 0
+    assert [name for name in sorted(before) if contents()[name] != before[name]] == FILES
+    Path("out/edges.csv").write_text("annotated")
+    before = contents()
+    assert fit() == 2
+    assert "'edges.csv'" in capsys.readouterr().err
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_stranger_with_one_of_our_names_is_kept(table, name):
+    Path("out").mkdir()
+    Path("out", name).write_text("{}")
+    assert fit() == 2
+    assert contents() == {name: b"{}"}
+
+
+@pytest.mark.parametrize(("owner", "step", "call"), [(os, "fsync", 2), *((Path, "rename", n) for n in (0, 3, 5, 7))])
+def test_a_failure_while_writing_leaves_the_earlier_results(table, monkeypatch, capsys, owner, step, call):
+    fit()
+    before, real, calls = contents(), getattr(owner, step), iter(range(100))
+
+    def failing(*arguments):
+        if next(calls) == call:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(*arguments)
+
+    monkeypatch.setattr(owner, step, failing)
+    assert fit("--lambda1 0.2") == 2
+    assert "No space left" in capsys.readouterr().err
+    assert contents() == before
+
+
+def test_users_text_stays_text(table, capsys):
+    names = {"a": "=1+1", "b": "@cmd", "c": "\x1b[2Jc", "d": "-5", "e": 'ü,"e"'}
+    table.rename(columns=names).replace({"dose": {"low": "+low()", "mid": "\x1b[2J"}}).to_csv("data.csv", index=False)
+    assert fit() == 0
+    assert "\x1b" not in capsys.readouterr().out
+    assert pd.read_csv("out/nodes.csv")["variable"][:5].tolist() == ["'=1+1", "'@cmd", "\x1b[2Jc", "-5", 'ü,"e"']
+    assert "'+low()" in set(pd.read_csv("out/edges.csv")["group"])
+    assert jg.Network.load("out/network.npz").variables[0] == "=1+1"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+def test_progress_shows_on_a_terminal_and_ctrl_c_keeps_the_results(table):
+    import termios
+
+    fit()
+    before = contents()
+    rng = np.random.default_rng(0)
+    pd.DataFrame(rng.normal(size=(30, 1500)).cumsum(axis=1).round(3)).to_csv("slow.csv", index=False)
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    command = [sys.executable, "-m", "jointggm", "fit", "slow.csv", "--lambda1", "0.001", "--out", "out"]
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal) as process:
+        try:
+            shown = b""
+            while b"Fitting" not in shown:
+                assert select.select([screen], [], [], 120)[0], shown
+                shown += os.read(screen, 4096)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+    assert b"Traceback" not in os.read(screen, 4096)
+    assert contents() == before
+
+
+def test_help_imports_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "jointggm", "fit", "--help"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--lambda1" in run.stdout
+    imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
+    assert "jointggm.cli" in imported
+    assert not imported & {"numpy", "scipy", "numba", "pandas", "sklearn"}

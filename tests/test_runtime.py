@@ -1,0 +1,86 @@
+"""Compilation, its cache, and threads."""
+
+import os
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from jointggm import JointGraphicalLasso
+from jointggm.runtime.threads import Team
+
+FIT_AND_COUNT = """
+import sys, numba.core.event, jointggm as jg
+data = jg.datasets.simulate(n_features=int(sys.argv[1]), n_groups=int(sys.argv[2]), random_state=0)
+with numba.core.event.install_recorder("numba:compile") as recorder:
+    jg.JointGraphicalLasso(lambda1=0.2, lambda2=0.05, weights=sys.argv[3]).fit(data.X, data.y)
+print(len(recorder.buffer))
+"""
+
+
+def python(code, *arguments, cwd=None, **environment):
+    command = [sys.executable, "-B", "-c", code, *arguments]
+    return subprocess.run(command, env=os.environ | environment, cwd=cwd, capture_output=True, text=True, check=True)
+
+
+def test_only_the_first_process_compiles_and_it_says_so(tmp_path):
+    first = python(FIT_AND_COUNT, "5", "1", "equal", NUMBA_CACHE_DIR=str(tmp_path))
+    assert first.stderr.count("compiling") == 1
+    second = python(FIT_AND_COUNT, "300", "3", "sample_size", NUMBA_CACHE_DIR=str(tmp_path))
+    assert (second.stdout, second.stderr) == ("0\n", "")
+
+
+def test_the_cache_notices_an_edited_callee_and_a_namesake_class(tmp_path):
+    callee = "from jointggm.runtime.jit import compiled\n@compiled\ndef base():\n    return {}\n"
+    (tmp_path / "callee.py").write_text(callee.format(1))
+    for name in ("one", "two"):
+        (tmp_path / f"{name}.py").write_text(
+            "from typing import NamedTuple\nfrom callee import base\n"
+            "from jointggm.runtime.jit import compiled_methods\n"
+            f"@compiled_methods\nclass P(NamedTuple):\n    x: int\n"
+            f"    def get(self):\n        return base() + {ord(name[0])}\n"
+        )
+    (tmp_path / "entry.py").write_text(
+        "from jointggm.runtime.jit import kernel\n@kernel\ndef run(p):\n    return p.get()\n"
+    )
+    code = "import entry, one, two; print(entry.run(one.P(0)), entry.run(two.P(0)))"
+    assert python(code, cwd=tmp_path).stdout == "112 117\n"
+    (tmp_path / "callee.py").write_text(callee.format(2))
+    assert python(code, cwd=tmp_path).stdout == "113 118\n"
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "entry.py").write_text(
+        "from jointggm.runtime.jit import kernel\n@kernel\ndef run(x):\n    return x + 1\n"
+    )
+    (tmp_path / "__pycache__").write_text("A file in the folder's way.")
+    blocked = str(tmp_path / "__pycache__" / "below")
+    run = python("import entry; print(entry.run(1))", cwd=tmp_path, NUMBA_CACHE_DIR=blocked, XDG_CACHE_HOME=blocked)
+    assert run.stdout == "2\n"
+
+
+def test_overlapping_fits_agree_and_leave_no_trace(small):
+    before = threadpool_info(), threading.active_count()
+    with ThreadPoolExecutor(4) as pool:
+        fits = list(pool.map(lambda _: JointGraphicalLasso(lambda1=0.1, lambda2=0.1).fit(*small), range(20)))
+    assert all(np.array_equal(model.precision_, fits[0].precision_) for model in fits)
+    assert (threadpool_info(), threading.active_count()) == before
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_one_members_failure_stops_the_others(failing):
+    team = Team(3)
+
+    def work(member):
+        if member == failing:
+            raise KeyError(member)
+        while True:
+            team.check()
+
+    with pytest.raises(KeyError):
+        team.run(work)
+    team.close()
