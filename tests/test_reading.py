@@ -53,6 +53,11 @@ def test_variants_read_like_the_clean_file(tmp_path, name):
     assert table.y.tolist() == ["01", "1", "NA"] * 2
 
 
+def test_utf8_is_never_taken_for_another_encoding(tmp_path):
+    table = read(tmp_path, CLEAN.replace("NA", "的犊涣悼"))
+    assert (table.X.columns[0], table.y[2]) == ("Größe", "的犊涣悼")
+
+
 def test_gzip(tmp_path):
     assert read(tmp_path, gzip.compress(VARIANTS["tabs"].encode()), "data.tsv.gz").X.shape == (6, 2)
     with pytest.raises(InputError, match="not a whole gzip file"):
@@ -84,6 +89,7 @@ def test_what_was_changed_is_said(tmp_path):
         (CLEAN.replace("NA", "na", 1), "both 'na' and 'NA'"),
         ("group,a\nx,1\ny,2\nz,3", "different value in every row"),
         ("group\ta\tb\n" + "x\t1,234\t5\n" * 3, "'1,234' could mark decimals or thousands"),
+        ("group;a;b\n" + "x;1.234;567\n" * 3, "'1.234' could mark decimals or thousands"),
     ],
 )
 def test_problems_are_named(tmp_path, content, message):

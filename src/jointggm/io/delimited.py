@@ -3,11 +3,12 @@
 import csv
 import gzip
 import io
+import math
 import re
 import zlib
 from collections import Counter
 from collections.abc import Collection
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,10 +18,10 @@ import pandas as pd
 from jointggm.errors import InputError
 
 MAX_BYTES = 2**31  # After decompression.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-16", "windows-1252"]
 _MAX_TITLE_ROWS = 50
-_COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 class Dialect(NamedTuple):
@@ -55,7 +56,7 @@ def read_delimited(path: Path, text_columns: Collection[str], dialect: Dialect) 
         if not body:
             raise InputError(f"{path} is empty.")
         header, first_line = _find_header(lines, delimiter, body, {key(name) for name in text_columns})
-        dialect = Dialect(delimiter, dialect.decimal or _decimal_mark(body), encoding)
+        dialect = Dialect(delimiter, dialect.decimal or _decimal_mark(body, delimiter), encoding)
         header = _aligned(header, body)
         as_text = [n for n, name in enumerate(header) if key(name) in map(key, text_columns)]
         cells = _parse(lines, first_line, len(header), as_text, dialect)
@@ -72,12 +73,12 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from None
     if too_large:
         raise InputError(f"{path} holds more than {MAX_BYTES / 2**30:g} GiB of text, which is the limit.")
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=1.0
-    ).best()
+    tried = [encoding] if encoding else _ENCODINGS
+    # Of the encodings that fit, take the first. Scoring them by language mistakes some UTF-8 for Windows-1252.
+    matches = charset_normalizer.from_bytes(content, cp_isolation=tried, threshold=math.inf, steps=1, chunk_size=64)
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None or "\0" in str(match):
-        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"{path} is not CSV or TSV text in {tried}. If it is text, give its `encoding`.")
+        raise InputError(f"{path} is not CSV or TSV text in {' or '.join(tried)}. If it is text, give its `encoding`.")
     return str(match), match.encoding
 
 
@@ -128,14 +129,18 @@ def _aligned(header: list[str], body: list[list[str]]) -> list[str]:
     return ["", *header] if width == len(header) + 1 and any(row[-1] for row in body) else header
 
 
-def _decimal_mark(body: list[list[str]]) -> str:
-    numbers = [cell for row in body for cell in row if "," in cell and _COMMA_NUMBER.fullmatch(cell)]
-    if numbers and all(map(_MAYBE_THOUSANDS.fullmatch, numbers)):
-        raise InputError(
-            f"The comma in {numbers[0]!r} could mark decimals or thousands. For decimals, set `decimal` to a "
-            "comma. For thousands, save the file without it."
-        )
-    return "," if numbers else "."
+def _decimal_mark(body: list[list[str]], delimiter: str) -> str:
+    cells = [cell for row in body for cell in row]
+    for mark in ",." if delimiter == ";" else ",":  # Semicolons come from countries where a point marks thousands.
+        numbers = (cell for cell in cells if mark in cell and _FRACTION.fullmatch(cell))
+        if first := next(numbers, None):
+            if all(map(_MAYBE_THOUSANDS.fullmatch, chain([first], numbers))):
+                raise InputError(
+                    f"The {mark!r} in {first!r} could mark decimals or thousands. For decimals, give it as the "
+                    "`decimal` mark. For thousands, save the file without it."
+                )
+            return mark
+    return "."
 
 
 def _parse(lines: list[str], first_line: int, width: int, as_text: list[int], dialect: Dialect) -> pd.DataFrame:

@@ -49,6 +49,8 @@ def read_table(
         raise InputError(f"{path} has a header but no rows.")
     sheet = sheet._replace(cells=sheet.cells[is_filled.any(axis=1)])
     notes = [f"Left out as asked: {listing(ignored)}."] if (ignored := named[group is not None :]) else []
+    if sheet.dialect.encoding == "cp1252" and encoding is None:
+        notes.append("The file is not UTF-8, and was read as Windows-1252. If names look wrong, give its encoding.")
     variables = _variables(sheet, positions, is_filled.any(axis=0), notes)
     X = pd.DataFrame(
         _numbers(sheet, variables), columns=_distinct([sheet.header[n] for n in variables], notes), copy=False
