@@ -1,6 +1,7 @@
 """Data, clocks and tables for all suites."""
 
 import time
+import tracemalloc
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -54,6 +55,15 @@ def best_time(work, seconds=1.0, repeats=3):
         work()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+def peak_memory(work):
+    """The most that the work had allocated at once. Kernels allocate nothing, so Python sees it all."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{peak / 1e6:,.0f} MB"
 
 
 def bisect(fit, excess, low, high):

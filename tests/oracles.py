@@ -4,6 +4,8 @@ from itertools import combinations
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse
+from scipy.optimize import LinearConstraint, linprog, milp
 
 PENALTIES = ["group", "fused", "chain", "cooperative"]
 
@@ -63,3 +65,42 @@ def covariances_of(X, y, scale="group"):
 def sample_weights(y):
     counts = np.unique(y, return_counts=True)[1]
     return counts / counts.mean()
+
+
+def solve_linear_program(A, b, costs, lambda1):
+    """Minimise Σ costs |x| subject to |A x − b| ≤ lambda1, with HiGHS. Returns x and the minimum, or None."""
+    allowed = np.isfinite(costs)
+    A = scipy.sparse.csc_array(A)[:, allowed]
+    rows = LinearConstraint(scipy.sparse.hstack([A, -A]), b - lambda1, b + lambda1)
+    result = milp(np.tile(costs[allowed], 2), constraints=rows)
+    if result.status == 4:  # Its simplex method can lose its way on an infeasible problem.
+        stacked, limits = scipy.sparse.vstack([rows.A, -rows.A]), np.append(rows.ub, -rows.lb)
+        result = linprog(np.tile(costs[allowed], 2), stacked, limits, method="highs-ipm")
+    if result.status == 2:
+        return None
+    assert result.status == 0, result.message
+    x = np.zeros(len(costs))
+    x[allowed] = np.subtract(*np.split(result.x, 2))
+    return x, result.fun
+
+
+def column_program(covariances, j, epsilon=None, weights=None):
+    """A, b and the costs for column j of SIMULE, or with no epsilon, of CLIME."""
+    n_groups, size, _ = covariances.shape
+    A = scipy.sparse.hstack([scipy.sparse.block_diag(covariances), np.vstack(covariances)])
+    costs = np.ones(size) if weights is None else weights[j]
+    shared = np.full(size, np.inf) if epsilon is None else epsilon * n_groups * costs
+    return A, np.tile(np.eye(size)[j], n_groups), np.concatenate([np.tile(costs, n_groups), shared])
+
+
+def difference_program(reference, case, symmetric, weights=None):
+    """A, b and the costs for differential CLIME, and the flat positions in Δ of the unknowns."""
+    size = len(case)
+    A, b = np.kron(reference, case), (reference - case).ravel()
+    costs = np.ones(size**2) if weights is None else weights.ravel()
+    if not symmetric:
+        return A, b, costs, np.arange(size**2)
+    i, j = np.triu_indices(size)
+    upper, lower = i * size + j, j * size + i
+    A = (A[upper] + A[lower]) / 2
+    return A[:, upper] + A[:, lower] * (i != j), b[upper], costs[upper], upper

@@ -68,6 +68,31 @@ def test_fit_writes_what_python_computes(table, capsys, options, settings):
     assert "135 rows of 7 variables in 3 groups" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("options", "model"),
+    [
+        ("clime", jg.Clime()),
+        ("simule --epsilon 0.2", jg.Simule(epsilon=0.2)),
+        ("diff-clime --reference mid", jg.DifferentialClime(reference="mid")),
+        ("diff-clime --textbook", jg.DifferentialClime(symmetric=False)),
+    ],
+    ids=str,
+)
+def test_every_method_on_two_chosen_groups(table, capsys, options, model):
+    command = f"fit data.csv --group dose --groups mid high --lambda1 0.1 --out out --method {options}"
+    assert main(command.split()) == 0
+    rows = table[table["dose"] != "low"]
+    expected = model.set_params(lambda1=0.1).fit(rows.drop(columns="dose"), rows["dose"]).network_
+    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), expected.edges(), check_dtype=False)
+    assert expected.groups[0] in capsys.readouterr().out
+
+
+def test_a_difference_of_three_groups_names_the_way_out(table, capsys):
+    command = "fit data.csv --group dose --method diff-clime --lambda1 0.1 --out out"
+    assert main(command.split()) == 2
+    assert "have 3: 'high', 'low', 'mid'. Name their column with --group, and pick two" in capsys.readouterr().err
+
+
 def test_demo(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "a" / "b")]) == 0
     assert "total_phenols -- flavanoids" in capsys.readouterr().out
@@ -84,6 +109,8 @@ def test_an_unconverged_fit_says_so(table, capsys):
     ("options", "message"),
     [
         ("--lambda1 -1", "--lambda1 must be"),
+        ("--method simule", "--lambda2 does not apply to --method simule"),
+        ("--groups low top", "--groups names 'top'"),
         ("--method chain", "needs --order"),
         ("--group a", "Column 'dose' has the text 'low' on line 2"),
         ("--penalty-weights absent.csv", "absent.csv: No such file"),

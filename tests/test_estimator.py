@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import jointggm as jg
 from jointggm import InputError, JointGraphicalLasso
 
 NAMES = list("abcdefg")
@@ -21,7 +22,10 @@ def model(**settings):
     return JointGraphicalLasso(**{"lambda1": 0.1, "lambda2": 0.05} | settings)
 
 
-@parametrize_with_checks([model(), model(penalty="fused")])
+@pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
+@parametrize_with_checks(
+    [model(), model(penalty="fused"), jg.Clime(lambda1=0.9), jg.Simule(lambda1=0.9), jg.DifferentialClime(lambda1=1.0)]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -93,7 +97,7 @@ def test_labelled_matrices_are_matched_by_name(small):
     expected = model(penalty_weights=weights.to_numpy(), weights=[1, 2, 3]).fit(X, y)
     np.testing.assert_allclose(found.partial_correlation_, expected.partial_correlation_, atol=1e-10)
     assert list(found.feature_names_in_) == NAMES
-    assert found.network_.info["n_samples"] == [25, 40, 70]
+    assert found.network_.info["n_samples"] == {"a": 25, "b": 40, "c": 70}
 
 
 def test_dense_attributes_agree(small):

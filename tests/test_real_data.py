@@ -9,7 +9,7 @@ from oracles import PENALTIES
 import jointggm as jg
 
 
-@pytest.mark.parametrize("number", range(4))
+@pytest.mark.parametrize("number", [0, 1, 2, 3, 4, 5, 8])
 def test_agrees_with_the_authors_r_packages(shared, real_data, number):
     case = json.loads((shared / "reference" / "r_packages.json").read_text())[number]
     X, y = real_data(case["data"], case["first_columns"])
@@ -38,3 +38,18 @@ def test_repeated_and_absent_gene_names_are_made_distinct(shared):
     assert table.X.shape == (83, 2308)
     assert table.X.columns.is_unique
     assert "44255 (2)" in table.X
+
+
+@pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
+@pytest.mark.parametrize("model", [jg.Clime(), jg.Simule(), jg.DifferentialClime()], ids=repr)
+@pytest.mark.parametrize("lambda1", [0.4, 0.25])
+def test_linear_programs_on_nearly_singular_brain_scans(real_data, model, lambda1):
+    X, y = real_data("cni_adhd_subjects", 50)
+    chosen = np.isin(y, ["adhd_01", "control_01"])
+    assert model.set_params(lambda1=lambda1).fit(X[chosen], y[chosen]).converged_
+
+
+def test_a_difference_with_many_degenerate_pivots(real_data):
+    model = jg.DifferentialClime(lambda1=0.25, symmetric=False).fit(*real_data("tcga_brca", 120))
+    assert model.converged_
+    assert model.n_iter_ < 10_000

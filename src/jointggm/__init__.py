@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jointggm import datasets as datasets
+    from jointggm.errors import EstimateWarning as EstimateWarning
     from jointggm.errors import InputError as InputError
+    from jointggm.estimators.clime import Clime as Clime
+    from jointggm.estimators.clime import Simule as Simule
+    from jointggm.estimators.differential_clime import DifferentialClime as DifferentialClime
     from jointggm.estimators.joint_graphical_lasso import JointGraphicalLasso as JointGraphicalLasso
     from jointggm.io.table import read_table as read_table
     from jointggm.network import Network as Network
@@ -14,9 +18,13 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `jointggm --help` imports no numerical library.
 _HOMES = {
+    "Clime": "estimators.clime",
+    "DifferentialClime": "estimators.differential_clime",
+    "EstimateWarning": "errors",
     "InputError": "errors",
     "JointGraphicalLasso": "estimators.joint_graphical_lasso",
     "Network": "network",
+    "Simule": "estimators.clime",
     "read_table": "io.table",
 }
 __all__ = ["datasets"]

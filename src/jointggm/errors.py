@@ -1,10 +1,18 @@
-"""The error that a user can put right, and the wording that its messages share."""
+"""What users are told when something is wrong."""
 
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """The data or an option cannot be used. The message names the cause."""
+
+
+class NotTwoGroups(InputError):
+    """A method for two groups was given another number."""
+
+
+class EstimateWarning(UserWarning):
+    """The fit succeeded, but its result needs care."""
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:

@@ -17,7 +17,6 @@ from jointggm.arrays import Floats, Ints, SparseStack
 from jointggm.errors import InputError, listing
 
 FORMAT, FORMAT_VERSION = "jointggm-network", 1
-_STATUSES = np.array(["shared", "opposite", "specific"], dtype=object)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,10 +53,11 @@ class Network:
 
         The columns are ``source``, ``target``, ``group``, ``weight``, then `edge_values`, then ``n_groups``,
         the number of groups with this edge, and ``status``: "shared" if all groups have it with one sign,
-        "opposite" if it has both signs, and otherwise "specific".
+        "opposite" if it has both signs, and otherwise "specific". In a difference, whose one group is named
+        "CASE minus REFERENCE", the status is the sign of the weight: "positive" or "negative".
         """
         pair, group = np.nonzero(self.weights)
-        names = np.array(self.variables, dtype=object)
+        names, statuses = np.array(self.variables, dtype=object), self._statuses()
         return pd.DataFrame(
             {
                 "source": names[self.pairs[pair, 0]],
@@ -66,19 +66,19 @@ class Network:
                 "weight": self.weights[pair, group],
                 **{name: values[pair, group] for name, values in self.edge_values.items()},
                 "n_groups": np.count_nonzero(self.weights, axis=1)[pair],
-                "status": _STATUSES[self._status_codes()[pair]],
+                "status": np.select(list(statuses.values()), list(statuses), "")[pair].astype(object),
             }
         )
 
     def nodes(self) -> pd.DataFrame:
         """A row for each variable.
 
-        ``degree`` counts its neighbours in any group, and ``shared``, ``opposite`` and ``specific`` split them
-        by status. ``degree[g]`` is for group g, and ``strength[g]`` sums the magnitudes of its weights there.
+        ``degree`` counts its neighbours in any group, and a column for each status splits them.
+        ``degree[g]`` is for group g, and ``strength[g]`` sums the magnitudes of its weights there.
         """
-        codes = self._status_codes()
-        columns: dict[str, Any] = {"variable": self.variables, "degree": self._degrees(self.pairs)}
-        columns |= {status: self._degrees(self.pairs[codes == n]) for n, status in enumerate(_STATUSES)}
+        columns: dict[str, Any] = {"variable": self.variables}
+        for name, chosen in ({"degree": self.weights.any(axis=1)} | self._statuses()).items():
+            columns[name] = self._degrees(self.pairs[chosen])
         for group, weights in zip(self.groups, self.weights.T, strict=True):
             columns[f"degree[{group}]"] = self._degrees(self.pairs[weights != 0.0])
             columns[f"strength[{group}]"] = self._degrees(self.pairs, np.abs(weights).repeat(2)).astype(float)
@@ -86,7 +86,22 @@ class Network:
 
     def counts(self) -> dict[str, int]:
         """The number of pairs of each status."""
-        return dict(zip(_STATUSES, np.bincount(self._status_codes(), minlength=3).tolist(), strict=True))
+        return {status: int(chosen.sum()) for status, chosen in self._statuses().items()}
+
+    def cautions(self) -> dict[str, str]:
+        """What a reader must know before trusting this result, by kind."""
+        info, cautions = self.info, {}
+        if not info.get("converged", True):
+            gap = f", and its duality gap is {info['dual_gap']:.3g}" if "dual_gap" in info else ""
+            cautions["convergence"] = (
+                f"The fit did not converge in {info['n_iter']} iterations{gap}. Raise `max_iter`, `tol` or `lambda1`."
+            )
+        if groups := info.get("indefinite_groups"):
+            cautions["definiteness"] = (
+                f"At `lambda1` = {info['lambda1']:g} the estimate is not positive definite in group {listing(groups)}, "
+                "so its weights are not true partial correlations and may pass 1."
+            )
+        return cautions
 
     def stack(self, name: str = "weight") -> SparseStack:
         """The weights, or one of `edge_values`, as sparse matrices. ``.to_dense()`` has shape (K, p, p)."""
@@ -160,10 +175,13 @@ class Network:
         counts = ", ".join(f"{count} {status}" for status, count in self.counts().items())
         return f"<Network of {len(self.variables)} variables in groups {listing(self.groups)}: {counts}>"
 
-    def _status_codes(self) -> Ints:
+    def _statuses(self) -> dict[str, Any]:
         positive, negative = self.weights > 0.0, self.weights < 0.0
+        if "reference" in self.info:
+            return {"positive": positive[:, 0], "negative": negative[:, 0]}
         shared = positive.all(axis=1) | negative.all(axis=1)
-        return np.where(shared, 0, np.where(positive.any(axis=1) & negative.any(axis=1), 1, 2))
+        opposite = positive.any(axis=1) & negative.any(axis=1)
+        return {"shared": shared, "opposite": opposite, "specific": self.weights.any(axis=1) & ~(shared | opposite)}
 
     def _degrees(self, pairs: Ints, weights: Floats | None = None) -> np.ndarray:
         return np.bincount(pairs.ravel(), weights, minlength=len(self.variables))

@@ -1,7 +1,6 @@
 """The command line. Nothing here imports a numerical library until a command runs."""
 
 import os
-import re
 import sys
 import threading
 from argparse import Namespace
@@ -9,8 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
-from jointggm.cli.parser import OPTION_FLAGS, make_parser
-from jointggm.errors import InputError
+from jointggm.cli.parser import make_parser, with_flags
+from jointggm.errors import InputError, NotTwoGroups
 
 _USER_ERROR, _INTERRUPTED = 2, 130
 
@@ -21,8 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         finish = _interruptibly(lambda: _compute(arguments))
         finish()
+    except NotTwoGroups as error:
+        return _fail(f"{error} Name their column with --group, and pick two with --groups A B.")
     except InputError as error:
-        return _fail(re.sub(r"`(\w+)`", lambda name: OPTION_FLAGS.get(name[1], name[0]), str(error)))
+        return _fail(with_flags(str(error)))
     except OSError as error:
         return _fail(f"{error.filename or arguments.out}: {error.strerror or error}.")
     except MemoryError:

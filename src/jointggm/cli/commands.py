@@ -17,7 +17,7 @@ import jointggm
 from jointggm.cli.methods import METHODS
 from jointggm.cli.parser import ESTIMATING, READING
 from jointggm.cli.summary import describe_fit, describe_table, show
-from jointggm.errors import InputError
+from jointggm.errors import EstimateWarning, InputError
 from jointggm.io.results import check_writable, checksum, csv_bytes, write_results
 from jointggm.io.table import Table, read_matrix, read_table
 from jointggm.network import Network
@@ -75,7 +75,8 @@ def _fit_table(
     show(describe_table(table))
     started = time.perf_counter()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The summary says it, in the command line's terms.
+        for category in (ConvergenceWarning, EstimateWarning):  # The summary says it, in the command line's terms.
+            warnings.simplefilter("ignore", category)
         network = model.fit(table.X, table.y).network_
     seconds = time.perf_counter() - started
     files = {name: render(network) for name, render in _OUTPUTS.items()}
@@ -86,12 +87,12 @@ def _fit_table(
         "data": {
             "rows": len(table.X),
             "variables": len(network.variables),
-            "groups": network.groups,
+            "groups": list(network.info["n_samples"]),
             "notes": table.notes,
         },
         "method": method,
         "settings": settings,
-        "fit": {**network.info, "seconds": round(seconds, 3)},
+        "fit": {**network.info, "cautions": list(network.cautions().values()), "seconds": round(seconds, 3)},
         "versions": {"jointggm": jointggm.__version__, "python": platform.python_version()}
         | {name: version(name) for name in ("numpy", "scipy", "numba", "pandas", "scikit-learn")},
     }

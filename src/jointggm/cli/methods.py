@@ -19,5 +19,8 @@ METHODS = dict(
         _penalty("fused", "an edge tends to have one value in all groups"),
         _penalty("chain", "an edge tends to keep its value from one ordered group to the next"),
         _penalty("cooperative", "an edge tends to have one sign in all groups"),
+        ("clime", Method("Clime", {}, "each group's network on its own, by linear programming")),
+        ("simule", Method("Simule", {}, "a shared network, plus an individual one for each group")),
+        ("diff-clime", Method("DifferentialClime", {}, "only the difference of two networks, which may be dense")),
     ]
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import codecs
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -30,6 +31,7 @@ READING: _Options = {
         "--group",
         {"metavar": "COLUMN", "help": "the column with each row's group (default: all rows are one group)"},
     ),
+    "groups": ("--groups", {"nargs": "+", "metavar": "GROUP", "help": "use only the rows of these groups"}),
     "ignore": (
         "--ignore",
         {"nargs": "+", "action": "extend", "metavar": "COLUMN", "help": "columns that are not variables"},
@@ -61,11 +63,19 @@ ESTIMATING: _Options = {
         "--no-fuse-diagonal",
         {"action": "store_false", "help": "fused and chain: leave the diagonal free"},
     ),
-    "tol": ("--tol", {"type": float, "metavar": "X", "help": "the largest error allowed in an entry (default: 0.001)"}),
+    "epsilon": ("--epsilon", {"type": float, "metavar": "X", "help": "simule: the smaller, the more is shared"}),
+    "reference": ("--reference", {"metavar": "GROUP", "help": "the group that is subtracted (default: the first)"}),
+    "symmetric": ("--textbook", {"action": "store_false", "help": "diff-clime: the form without symmetry"}),
+    "tol": ("--tol", {"type": float, "metavar": "X", "help": "the accuracy that the fit must prove"}),
     "max_iter": ("--max-iter", {"type": int, "metavar": "N", "help": "the most iterations"}),
     "n_jobs": ("--jobs", {"type": int, "metavar": "N", "help": "threads (default: every core)"}),
 }
-OPTION_FLAGS = {name: flag for name, (flag, _) in (READING | ESTIMATING).items()} | {"out": "--out"}
+_FLAGS = {name: flag for name, (flag, _) in (READING | ESTIMATING).items()} | {"out": "--out"}
+
+
+def with_flags(message: str) -> str:
+    """Spell the parameters that a message names as the command line's options."""
+    return re.sub(r"`(\w+)`", lambda name: _FLAGS.get(name[1], name[0]), message)
 
 
 class _Parser(argparse.ArgumentParser):

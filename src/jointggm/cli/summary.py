@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 
+from jointggm.cli.parser import with_flags
 from jointggm.io.table import Table
 from jointggm.network import Network
 
@@ -24,41 +25,47 @@ def describe_table(table: Table) -> list[str]:
 
 
 def describe_fit(network: Network) -> list[str]:
-    counts = network.counts()
-    lines = ["", *_group_sizes(network), ""]
-    if len(network.groups) > 1:
-        lines.append(
-            f"Of {len(network.pairs):,} linked pairs, {counts['shared']:,} are shared by all groups, "
-            f"{counts['specific']:,} are specific to some, and {counts['opposite']:,} have opposite signs."
-        )
-        lines.append("These are estimates, not tests: chance alone makes groups differ a little.")
-    return [*lines, *_strongest(network), _convergence(network)]
+    cautions = [f"WARNING: {with_flags(caution)}" for caution in network.cautions().values()]
+    return ["", *_group_sizes(network), "", *_overlap(network), *_strongest(network), *_convergence(network), *cautions]
 
 
 def _group_sizes(network: Network) -> list[str]:
-    labels = [str(group) for group in network.groups[:_MOST_GROUPS]]
-    width = max(map(len, ["group", *labels]))
-    rows = zip(labels, network.info["n_samples"], np.count_nonzero(network.weights, axis=0), strict=False)
-    lines = [f"  {'group':{width}}     rows    edges"]
-    lines += [f"  {label:{width}} {n_rows:8,.0f} {n_edges:8,}" for label, n_rows, n_edges in rows]
-    return lines + [f"  and {len(network.groups) - len(labels)} more"] * (len(network.groups) > len(labels))
+    n_rows = {label: f"{count:,.0f}" for label, count in network.info["n_samples"].items()}
+    counts = np.count_nonzero(network.weights, axis=0)
+    n_edges = {str(group): f"{count:,}" for group, count in zip(network.groups, counts, strict=True)}
+    labels = list(n_rows | n_edges)
+    rows = [(label, n_rows.get(label, ""), n_edges.get(label, "")) for label in labels[:_MOST_GROUPS]]
+    width = max(map(len, ["group", *labels[:_MOST_GROUPS]]))
+    lines = [f"  {label:{width}} {size:>8} {edges:>8}" for label, size, edges in [("group", "rows", "edges"), *rows]]
+    return lines + [f"  and {len(labels) - len(rows)} more"] * (len(labels) > len(rows))
+
+
+def _overlap(network: Network) -> list[str]:
+    counts, info = network.counts(), network.info
+    if "reference" in info:
+        finding = f"Each weight is a {info['weight']}: {info['case']!r} minus {info['reference']!r}."
+    elif len(network.groups) > 1:
+        finding = (
+            f"Of {sum(counts.values()):,} linked pairs, {counts['shared']:,} are shared by all groups, "
+            f"{counts['specific']:,} are specific to some, and {counts['opposite']:,} have opposite signs."
+        )
+    else:
+        return []
+    return [finding, "These are estimates, not tests: chance alone makes groups differ a little."]
 
 
 def _strongest(network: Network) -> list[str]:
     means = network.weights.mean(axis=1)
-    lines = [f"The strongest edges, by mean {network.info['weight']}:"] * (len(means) > 0)
+    measure = "mean " * (len(network.groups) > 1) + network.info["weight"]
+    lines = [f"The strongest edges, by {measure}:"] * (len(means) > 0)
     for pair in np.argsort(-np.abs(means), kind="stable")[:_MOST_EDGES]:
         source, target = (network.variables[i] for i in network.pairs[pair])
         lines.append(f"  {means[pair]:+.2f}  {source} -- {target}")
     return lines
 
 
-def _convergence(network: Network) -> str:
+def _convergence(network: Network) -> list[str]:
     info = network.info
-    if not info["converged"]:
-        return (
-            f"WARNING: the fit did not converge in {info['n_iter']} iterations (duality gap {info['dual_gap']:.2g}). "
-            "Raise --max-iter, --tol or the penalties."
-        )
-    bound = f", every entry within {info['error_bound']:.1g} of the optimum" if "error_bound" in info else ""
-    return f"Converged: duality gap {info['dual_gap']:.1g}{bound}."
+    proofs = [f"duality gap {info['dual_gap']:.1g}"] if "dual_gap" in info else []
+    proofs += [f"every entry within {info['error_bound']:.1g} of the optimum"] if "error_bound" in info else []
+    return [f"Converged{': ' * bool(proofs)}{', '.join(proofs)}."] * info["converged"]

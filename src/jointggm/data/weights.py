@@ -24,13 +24,14 @@ def l1_penalties(lambda1: float, penalty_weights: Any, summary: Summary) -> floa
     if penalty_weights is None:
         return lambda1
     weights = pair_weights(penalty_weights, summary.variables)
+    np.fill_diagonal(weights, 1.0)  # Never penalised.
     return np.multiply(weights, lambda1, out=weights, where=np.isfinite(weights))
 
 
 def pair_weights(weights: Any, variables: list[str]) -> Floats:
-    """Checked `penalty_weights`. Their diagonal is ignored."""
+    """Checked `penalty_weights`. A missing diagonal counts as 1."""
     matrix = square_matrix(weights, variables, "`penalty_weights`").copy()
-    np.fill_diagonal(matrix, 1.0)
+    np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal(), nan=1.0, posinf=np.inf))
     if not (matrix >= 0.0).all():
         raise InputError(f"`penalty_weights` is negative or missing {where(~(matrix >= 0.0), variables)}.")
     if (uneven := ~np.isclose(matrix, matrix.T, rtol=ROUNDING, atol=0.0)).any():

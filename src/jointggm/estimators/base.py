@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,23 +13,46 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from jointggm import options
-from jointggm.arrays import Floats, Ints
+from jointggm.arrays import Floats, Ints, SparseStack
 from jointggm.data.groups import encode_groups, factorize
 from jointggm.data.matrices import summarise_covariances
 from jointggm.data.rows import numeric_rows
 from jointggm.data.summary import Summary, summarise
-from jointggm.errors import InputError, listing
+from jointggm.errors import EstimateWarning, InputError, listing
 from jointggm.network import Network, plain_labels
-from jointggm.runtime.threads import Team, team_of
+from jointggm.runtime.threads import Progress, Team, team_of
+
+T = TypeVar("T", bound=type)
+
+# What a network's `info` may hold that is also an attribute, with a trailing underscore.
+_REPORTED = (
+    "lambda1",
+    "lambda2",
+    "converged",
+    "n_iter",
+    "dual_gap",
+    "error_bound",
+    "positive_definite",
+    "case",
+    "reference",
+)
 
 
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def parameters(cls: T) -> T:
+    """Make an estimator's annotated attributes, and its bases', the keyword-only parameters of `__init__`."""
+    dataclass(kw_only=True, eq=False, repr=False)(cls)
+    return cls
+
+
+@parameters
 class NetworkEstimator(BaseEstimator):
-    """A subclass has the parameters below, and turns a `Summary` into a `Network` in `_estimate`."""
+    """A subclass turns a `Summary` into a `Network` in `_estimate`."""
 
-    scale: str | None
-    order: Any
-    n_jobs: int | None
-    progress: bool
+    scale: str | None = "group"
+    order: Any = None
+    n_jobs: int | None = None
+    progress: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the networks from samples.
@@ -39,12 +63,12 @@ class NetworkEstimator(BaseEstimator):
         y : array-like of shape (n_rows,), optional
             Each row's group. Without it, all rows are one group.
         """
-        values, variables = numeric_rows(X)
-        groups, codes = encode_groups(y, len(values), self.order)
-        with team_of(options.jobs(self.n_jobs)) as team:
-            self._fit_summary(summarise(values, variables, groups, codes, self.scale, team), team)
-        self._note_features(variables, named=all(isinstance(name, str) for name in getattr(X, "columns", [0])))
-        return self._warn_unless_converged()
+        with self._working() as (team, progress):
+            summary = self._summarise(X, y, team)
+            network = self._estimate(summary, team, progress)
+        self._adopt(network, summary, named=all(isinstance(name, str) for name in getattr(X, "columns", [0])))
+        warn_about([network])
+        return self
 
     def fit_covariances(self, covariances: Any, n_samples: Any) -> Self:
         """Estimate the networks from covariance or correlation matrices.
@@ -56,61 +80,48 @@ class NetworkEstimator(BaseEstimator):
         n_samples : number, array of shape (K,), or dict
             The number of rows behind each matrix.
         """
-        with team_of(options.jobs(self.n_jobs)) as team:
+        with self._working() as (team, progress):
             summary, named = summarise_covariances(covariances, n_samples, self.order, self.scale)
-            self._fit_summary(summary, team)
-        self._note_features(summary.variables, named)
-        return self._warn_unless_converged()
-
-    def _estimate(self, summary: Summary, team: Team, progress: Callable[[float], object]) -> Network:
-        """The network, whose `info` holds ``converged``, ``n_iter``, ``dual_gap`` and the penalties."""
-        raise NotImplementedError
-
-    def _fit_summary(self, summary: Summary, team: Team) -> None:
-        with _progress_bar(options.flag("progress", self.progress)) as progress:
             network = self._estimate(summary, team, progress)
-        self.network_, self.classes_, self.means_ = network, summary.groups.labels, summary.means
-        for name in ("lambda1", "lambda2", "converged", "n_iter", "dual_gap", "error_bound"):
-            if name in network.info:
-                setattr(self, f"{name}_", network.info[name])
-        self._dense: dict[str, Floats] = {}
-
-    def _note_features(self, variables: list[str], named: bool) -> None:
-        self.n_features_in_ = len(variables)
-        self.__dict__.pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array(variables, dtype=object)
-
-    def _warn_unless_converged(self) -> Self:
-        if not self.network_.info["converged"]:
-            warnings.warn(
-                f"The fit did not converge in {self.n_iter_} iterations: its duality gap is {self.dual_gap_:.3g}. "
-                "Raise `max_iter`, `tol` or the penalties.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        self._adopt(network, summary, named)
+        warn_about([network])
         return self
 
+    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
+        """The network, whose `info` holds at least ``converged``, ``n_iter`` and the penalties."""
+        raise NotImplementedError
+
+    @contextmanager
+    def _working(self) -> Iterator[tuple[Team, Progress]]:
+        with team_of(options.jobs(self.n_jobs)) as team, _progress_bar(options.flag("progress", self.progress)) as bar:
+            yield team, bar
+
+    def _summarise(self, X: Any, y: Any, team: Team) -> Summary:
+        values, variables = numeric_rows(X)
+        return summarise(values, variables, *encode_groups(y, len(values), self.order), self.scale, team)
+
+    def _adopt(self, network: Network, summary: Summary, named: bool) -> None:
+        self.network_, self.classes_, self.means_ = network, summary.groups.labels, summary.means
+        self.__dict__.update({f"{name}_": network.info[name] for name in _REPORTED if name in network.info})
+        self._dense: dict[str, Floats] = {}
+        self.n_features_in_ = len(summary.variables)
+        self.__dict__.pop("feature_names_in_", None)
+        if named:
+            self.feature_names_in_ = np.array(summary.variables, dtype=object)
+
+    def _settings(self, summary: Summary) -> dict[str, Any]:
+        n_samples = dict(zip(map(str, plain_labels(summary.groups.labels)), summary.n_samples.tolist(), strict=True))
+        return {"estimator": type(self).__name__, "scale": self.scale, "n_samples": n_samples}
+
     def _network(
-        self,
-        summary: Summary,
-        pairs: Ints,
-        weights: Floats,
-        info: dict[str, Any],
-        edge_values: dict[str, Floats],
-        node_values: dict[str, Floats],
+        self, summary: Summary, pairs: Ints, weights: Floats, info: dict[str, Any], **stacks: SparseStack
     ) -> Network:
-        """A network with the labels and settings that all estimators record."""
-        shared = {"estimator": type(self).__name__, "scale": self.scale, "n_samples": summary.n_samples.tolist()}
+        """A network with a layer for each group. The `stacks` have the same pairs."""
+        edge_values = {name: stack.values for name, stack in stacks.items()}
+        node_values = {name: stack.diagonal for name, stack in stacks.items()} | {"scale": summary.scales}
         labels = plain_labels(summary.groups.labels)
         return Network(
-            summary.variables,
-            labels,
-            pairs,
-            weights,
-            edge_values,
-            node_values | {"scale": summary.scales},
-            shared | info,
+            summary.variables, labels, pairs, weights, edge_values, node_values, self._settings(summary) | info
         )
 
     def _built(self, name: str, build: Callable[[], Floats]) -> Floats:
@@ -144,8 +155,15 @@ class NetworkEstimator(BaseEstimator):
         return state | {"_dense": {}} if "_dense" in state else state
 
 
+def warn_about(networks: list[Network]) -> None:
+    """Pass on the first caution of each kind."""
+    cautions = {kind: text for network in reversed(networks) for kind, text in network.cautions().items()}
+    for kind, text in cautions.items():
+        warnings.warn(text, ConvergenceWarning if kind == "convergence" else EstimateWarning, stacklevel=3)
+
+
 @contextmanager
-def _progress_bar(shown: bool) -> Iterator[Callable[[float], object]]:
+def _progress_bar(shown: bool) -> Iterator[Progress]:
     if not shown:
         yield lambda share: None
         return

@@ -1,6 +1,5 @@
 """The joint graphical lasso."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,12 @@ from jointggm.data.matrices import is_positive_definite
 from jointggm.data.summary import Summary
 from jointggm.data.weights import group_weights, l1_penalties
 from jointggm.errors import InputError, listing
+from jointggm.estimators.base import parameters
 from jointggm.estimators.precision import PrecisionEstimator
 from jointggm.network import Network
 from jointggm.penalties import EDGE_PENALTIES, FUSING, ORDERED, edge_penalty
 from jointggm.runtime.lapack import invert
-from jointggm.runtime.threads import Team
+from jointggm.runtime.threads import Progress, Team
 from jointggm.solvers.glasso.solve import Unbounded, solve
 from jointggm.solvers.glasso.start import Start
 from jointggm.solvers.glasso.state import Problem
@@ -23,6 +23,7 @@ from jointggm.solvers.glasso.state import Problem
 _SINGULAR = 1e-10  # An eigenvalue of a correlation matrix that rounding could have made.
 
 
+@parameters
 class JointGraphicalLasso(PrecisionEstimator):
     """A sparse precision matrix for each group, under a penalty that shares evidence between groups.
 
@@ -88,38 +89,17 @@ class JointGraphicalLasso(PrecisionEstimator):
     ((2, 30, 30), True)
     """
 
-    def __init__(
-        self,
-        *,
-        penalty: str = "group",
-        lambda1: float | None = None,
-        lambda2: float | None = None,
-        fuse_diagonal: bool = True,
-        weights: Any = "sample_size",
-        scale: str | None = "group",
-        penalty_weights: Any = None,
-        order: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 2000,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self.penalty = penalty
-        self.lambda1 = lambda1
-        self.lambda2 = lambda2
-        self.fuse_diagonal = fuse_diagonal
-        self.weights = weights
-        self.scale = scale
-        self.penalty_weights = penalty_weights
-        self.order = order
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.progress = progress
+    penalty: str = "group"
+    lambda1: float | None = None
+    lambda2: float | None = None
+    fuse_diagonal: bool = True
+    weights: Any = "sample_size"
+    penalty_weights: Any = None
+    tol: float = 1e-3
+    max_iter: int = 2000
+    warm_start: bool = False
 
-    def _estimate(self, summary: Summary, team: Team, progress: Callable[[float], object]) -> Network:
+    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
         labels = summary.groups.labels
         name = options.choice("penalty", self.penalty, EDGE_PENALTIES)
         if name in ORDERED and len(labels) > 2 and not summary.groups.is_ordered:
@@ -160,7 +140,7 @@ class JointGraphicalLasso(PrecisionEstimator):
             or (precision.diagonal * variances).min() < 0.1
         ):
             return None  # In other units, the last fit is worse than no start.
-        ratios = [new / old for new, old in [(lambda1, self.lambda1_), (lambda2, self.lambda2_)] if old > 0.0]
+        ratios = [new / old for new, old in [(lambda1, last.info["lambda1"]), (lambda2, last.info["lambda2"])] if old]
         return Start(precision, max(min(ratios, default=1.0), 0.01))
 
 

@@ -24,6 +24,7 @@ def read_table(
     path: str | os.PathLike[str],
     group: str | None = None,
     *,
+    groups: Sequence[str] | None = None,
     ignore: Sequence[str] = (),
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -36,6 +37,8 @@ def read_table(
     path : path
     group : str, optional
         The column that holds each row's group. Letter case and stray spaces do not matter.
+    groups : list of str, optional
+        Keep only the rows of these groups.
     ignore : list of str
         Columns that are not variables, such as identifiers.
     delimiter, decimal, encoding : str, optional
@@ -51,6 +54,13 @@ def read_table(
     notes = [f"Left out as asked: {listing(ignored)}."] if (ignored := named[group is not None :]) else []
     if sheet.dialect.encoding == "cp1252" and encoding is None:
         notes.append("The file is not UTF-8, and was read as Windows-1252. If names look wrong, give its encoding.")
+    if groups is not None:
+        if group is None:
+            raise InputError("`groups` needs `group`, the column that names them.")
+        labels = sheet.cells[positions[0]]
+        if unknown := [label for label in groups if label not in set(labels)]:
+            raise InputError(f"`groups` names {listing(unknown)}, but the groups are {listing(labels.unique())}.")
+        sheet = sheet._replace(cells=sheet.cells[labels.isin(groups)])
     variables = _variables(sheet, positions, is_filled.any(axis=0), notes)
     X = pd.DataFrame(
         _numbers(sheet, variables), columns=_distinct([sheet.header[n] for n in variables], notes), copy=False

@@ -17,6 +17,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+Progress = Callable[[float], object]  # Told each further share of the work that is done, from any thread.
 
 
 class Team:

@@ -5,6 +5,7 @@ import math
 from jointggm.arrays import Floats
 from jointggm.penalties.base import EdgePenalty
 from jointggm.runtime.jit import compiled, inlined
+from jointggm.runtime.selection import keep_highest
 from jointggm.runtime.simd import LANES, lane_max, load, magnitude, maximum, splat, store
 from jointggm.solvers.descent.workspace import Workspace
 
@@ -62,26 +63,11 @@ def admit_violators(
         work.candidates[count], work.factors[count] = i, first_step(penalty, i, l1[i], work) / least
         total += work.factors[count]
         count += work.factors[count] > 0.0
-    count = _keep_worst(count, size + 32, work)
+    count = keep_highest(work.candidates, work.factors, count, size + 32)
     for n in range(count):
         work.members[size + n] = work.candidates[n]
         work.x[size + n] = 0.0
     return size + count, total
-
-
-@inlined
-def _keep_worst(count: int, limit: int, work: Workspace) -> int:
-    """Drop the candidates that score below the mean, until at most `limit` remain."""
-    while count > limit:
-        total = 0.0
-        for n in range(count):
-            total += work.factors[n]
-        mean, kept = total / count, 0
-        for n in range(count):
-            work.candidates[kept], work.factors[kept] = work.candidates[n], work.factors[n]
-            kept += work.factors[n] >= mean
-        count = kept if 0 < kept < count else limit
-    return count
 
 
 @compiled

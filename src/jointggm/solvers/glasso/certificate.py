@@ -22,7 +22,8 @@ from jointggm.runtime.simd import LANES, aligned_empty, combine_rows, load, spla
 from jointggm.runtime.threads import Team
 from jointggm.solvers.descent.violators import drop_zeros, find_candidates
 from jointggm.solvers.descent.workspace import Workspace
-from jointggm.solvers.glasso.state import Adjacency, Block, recall, remember
+from jointggm.solvers.glasso.state import Block, recall, remember
+from jointggm.solvers.sparse import Adjacency, is_dominant
 
 # Rounding forbids absolute accuracy in huge entries. Past this size the error is taken relative to it.
 _LARGEST_ABSOLUTE = 1e6
@@ -87,10 +88,10 @@ def _stack(block: Block) -> SparseStack:
 
 def _residual(adjacency: Adjacency, diagonal: Floats, k: int, block: Block, work: Workspace, buffer: Floats) -> float:
     """r_k, or infinity unless Ω_k and W_k are positive definite. Below 1, either is if the other is."""
-    squared, is_dominant = _measure(adjacency, diagonal, k, block.covariances[k], work.candidates, work.factors, buffer)
+    squared, is_proved = _measure(adjacency, diagonal, k, block.covariances[k], work.candidates, work.factors, buffer)
     if not abs(squared) < 1.0:
         return math.inf
-    if not is_dominant:
+    if not is_proved:
         np.copyto(buffer, block.covariances[k])
         if math.isnan(log_determinant(buffer)):
             return math.inf
@@ -151,7 +152,7 @@ def _measure(
         combine_rows(covariance, rows[:count], factors, residual[j])
         residual[j, j] -= 1.0
     factor_costs_more = size**3 > 2000 * len(adjacency.columns)
-    return _trace_of_square(residual), factor_costs_more and _dominant(adjacency, diagonal, k, factors)
+    return _trace_of_square(residual), factor_costs_more and is_dominant(adjacency, diagonal, k, factors)
 
 
 @compiled
@@ -164,25 +165,4 @@ def _trace_of_square(matrix: Floats) -> float:
             for j in range(first, stop):
                 part += matrix[i, j] * matrix[j, i]
             total += 2.0 * part if i < first else part
-    return total
-
-
-@compiled
-def _dominant(adjacency: Adjacency, diagonal: Floats, k: int, scales: Floats) -> bool:
-    """Whether some scaling makes Ω_k diagonally dominant, which proves it positive definite with no factor."""
-    scales[: len(diagonal)] = 0.0
-    for _ in range(12):
-        for j in range(len(diagonal)):
-            scales[j] = (math.sqrt(diagonal[j]) + _row_weight(adjacency, j, k, scales)) / diagonal[j]
-    dominant = True
-    for j in range(len(diagonal)):
-        dominant &= _row_weight(adjacency, j, k, scales) < 0.999 * diagonal[j] * scales[j]
-    return dominant
-
-
-@inlined
-def _row_weight(adjacency: Adjacency, j: int, k: int, scales: Floats) -> float:
-    total = 0.0
-    for n in range(adjacency.starts[j], adjacency.starts[j + 1]):
-        total += abs(adjacency.values[n, k]) * scales[adjacency.columns[n]]
     return total

@@ -1,13 +1,12 @@
 """Sweeps each independent block until its certificate holds."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Ints, SparseStack
-from jointggm.runtime.threads import Team
+from jointggm.runtime.threads import Progress, Team
 from jointggm.solvers.descent.workspace import Workspace, make_workspace
 from jointggm.solvers.glasso.certificate import Certificate, certify, error_units, salvage
 from jointggm.solvers.glasso.schedule import Schedule
@@ -17,8 +16,6 @@ from jointggm.solvers.glasso.state import Block, Problem
 from jointggm.solvers.glasso.sweep import sweep
 
 _HOPELESS = 1e11  # A variable that the others determine this closely is a combination of them.
-
-Progress = Callable[[float], object]  # Told each further share of the work that is done.
 
 
 class Solution(NamedTuple):

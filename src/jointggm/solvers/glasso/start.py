@@ -11,7 +11,8 @@ from jointggm.runtime.jit import kernel
 from jointggm.runtime.lapack import invert
 from jointggm.runtime.simd import LANES, aligned_empty, lane_max, load, magnitude, maximum, padded, splat, store
 from jointggm.runtime.threads import Team
-from jointggm.solvers.glasso.state import MAX_PANEL, Adjacency, Block, Problem, l1_rows
+from jointggm.solvers.glasso.state import MAX_PANEL, Block, Problem, l1_rows
+from jointggm.solvers.sparse import Adjacency
 
 _BLIND_SHRINKAGE = 0.03  # Where some pair is free, no shrinkage is feasible. The sweeps must then repair W.
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.arrays import Floats, Ints
 from jointggm.penalties.base import EdgePenalty
 from jointggm.runtime.jit import inlined
 from jointggm.runtime.simd import aligned_zeros, padded
@@ -81,18 +81,3 @@ def remember(block: Block, j: int, size: int, work: Workspace) -> None:
         block.members[m, j] = work.members[m]
         for k in range(len(block.weights)):
             block.values[m, j, k] = work.x[m, k]
-
-
-class Adjacency(NamedTuple):
-    """The off-diagonal entries of a `SparseStack`, row by row."""
-
-    starts: Ints  # (p + 1,)
-    columns: Ints  # (2 n_pairs,)
-    values: Floats  # (2 n_pairs, K)
-
-    @classmethod
-    def of(cls, stack: SparseStack) -> "Adjacency":
-        rows = stack.pairs.ravel()
-        order = np.argsort(rows.astype(np.min_scalar_type(stack.diagonal.shape[1])), kind="stable")
-        starts = np.searchsorted(rows[order], np.arange(stack.diagonal.shape[1] + 1))
-        return cls(starts, rows[order ^ 1], stack.values.take(order >> 1, axis=0))

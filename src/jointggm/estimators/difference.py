@@ -1,0 +1,64 @@
+"""What the estimators of a difference between two groups have in common."""
+
+from typing import Any
+
+from sklearn.utils import ClassifierTags, Tags
+
+from jointggm.arrays import Floats, SparseStack
+from jointggm.data.summary import Summary
+from jointggm.errors import InputError, NotTwoGroups, listing
+from jointggm.estimators.base import NetworkEstimator, parameters
+from jointggm.network import Network, plain_labels
+from jointggm.runtime.threads import Team
+
+
+@parameters
+class DifferenceEstimator(NetworkEstimator):
+    """An estimator whose network has one layer, named "CASE minus REFERENCE" in the user's own labels."""
+
+    reference: Any = None
+
+    @property
+    def delta_(self) -> Floats:
+        """Ω_case − Ω_reference, on the fitted scale."""
+        return self._built("delta", lambda: self.network_.stack().to_dense()[0])
+
+    def _summarise(self, X: Any, y: Any, team: Team) -> Summary:
+        if y is None:
+            raise NotTwoGroups("A difference of two groups requires y to be passed, but the target y is None.")
+        return super()._summarise(X, y, team)
+
+    def _roles(self, summary: Summary) -> tuple[int, int]:
+        """The positions of the reference and of the case among the groups."""
+        labels = summary.groups.labels
+        if len(labels) != 2:
+            count = "1 class" if len(labels) == 1 else f"{len(labels)}"
+            raise NotTwoGroups(
+                f"This method compares exactly two groups, but the data have {count}: {listing(labels)}."
+            )
+        if self.reference is None:
+            return 0, 1
+        if self.reference not in list(labels):
+            raise InputError(f"`reference` is {self.reference!r}, but the groups are {listing(labels)}.")
+        return (0, 1) if self.reference == labels[0] else (1, 0)
+
+    def _difference_network(
+        self, summary: Summary, delta: SparseStack, info: dict[str, Any], weight: str = "change in precision"
+    ) -> Network:
+        reference, case = plain_labels(summary.groups.labels[list(self._roles(summary))])
+        info = self._settings(summary) | {"weight": weight, "case": case, "reference": reference} | info
+        return Network(
+            summary.variables,
+            [f"{case} minus {reference}"],
+            delta.pairs,
+            delta.values,
+            {},
+            {"weight": delta.diagonal},
+            info,
+        )
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags

@@ -1,0 +1,76 @@
+"""Differential CLIME."""
+
+from typing import Any
+
+import numpy as np
+
+from jointggm import options
+from jointggm.arrays import Floats
+from jointggm.data.summary import Summary
+from jointggm.estimators.base import parameters
+from jointggm.estimators.difference import DifferenceEstimator
+from jointggm.estimators.linear_program import LinearProgramEstimator
+from jointggm.network import Network
+from jointggm.runtime.threads import Progress, Team
+from jointggm.solvers.clime.difference import solve_difference
+from jointggm.solvers.clime.mirror import smaller_of_mirrored
+from jointggm.solvers.clime.outcome import Entries
+from jointggm.solvers.clime.sandwich import Sandwich
+
+
+@parameters
+class DifferentialClime(LinearProgramEstimator, DifferenceEstimator):
+    """The difference Δ of two precision matrices, neither of which need be sparse (Zhao, Cai and Li 2014).
+
+    With 0 the reference, 1 the case and ``R = S_0 Δ S_1 − (S_0 − S_1)``, it minimises ``Σ_{i≤j} |Δ_ij|`` over
+    symmetric Δ subject to ``‖(R + R')/2‖∞ ≤ λ1``.
+
+    Parameters
+    ----------
+    lambda1 : float
+        The larger, the fewer edges. From the largest entry of ``|S_0 − S_1|`` on, the answer is zero.
+    symmetric : bool, default=True
+        False is the textbook form: minimise ``Σ_ij |Δ_ij|`` subject to ``‖R‖∞ ≤ λ1``, then keep the smaller
+        of each two mirrored entries.
+    reference : label, optional
+        The group that is subtracted. The default is the first of `classes_`.
+    scale : {"group", "pooled", None}, default="group"
+        The default ignores changes of gain. For the literal difference of the precision matrices, use another.
+    penalty_weights, tol, max_iter, order, n_jobs, progress
+        As for `Clime`.
+
+    Attributes
+    ----------
+    delta_ : ndarray of shape (p, p)
+        Ω_case − Ω_reference, on the fitted scale. A positive entry is a fall in partial correlation.
+    case_, reference_ : label
+    network_ : Network
+        It has one group, named "CASE minus REFERENCE", whose weights are the entries of Δ.
+    classes_, lambda1_, converged_, dual_gap_, n_iter_
+        As for `Clime`.
+
+    Examples
+    --------
+    >>> import jointggm as jg
+    >>> data = jg.datasets.simulate(n_features=30, n_samples=500, random_state=0)
+    >>> y = ["ill" if k else "well" for k in data.y]
+    >>> jg.DifferentialClime(lambda1=0.2, reference="well").fit(data.X, y).network_.groups
+    ['ill minus well']
+    """
+
+    symmetric: bool = True
+
+    def _solve(
+        self, summary: Summary, lambdas: Floats, weights: Floats | None, team: Team, progress: Progress
+    ) -> list[Entries]:
+        reference, case = (summary.covariances[k] for k in self._roles(summary))
+        operator = Sandwich(reference, case, options.flag("symmetric", self.symmetric))
+        return solve_difference(operator, lambdas, weights, self.max_iter, team, progress)
+
+    def _present(self, summary: Summary, entries: Entries, info: dict[str, Any]) -> Network:
+        if self.symmetric:  # Only the upper triangle was solved for.
+            layers, rows, columns, values, *rest = entries
+            both = np.tile(layers, 2), np.append(rows, columns), np.append(columns, rows), np.tile(values, 2)
+            entries = Entries._make([*both, *rest])
+        delta = smaller_of_mirrored(entries, 1, len(summary.variables))
+        return self._difference_network(summary, delta, info | {"symmetric": bool(self.symmetric)})

@@ -1,0 +1,1 @@
+"""CLIME, SIMULE and differential CLIME, as operators for the simplex method."""

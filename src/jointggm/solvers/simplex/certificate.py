@@ -1,0 +1,56 @@
+"""Judges an answer from the data alone: the sparse x and y, and their fresh products with A."""
+
+from typing import NamedTuple
+
+from jointggm.arrays import Floats
+from jointggm.runtime.jit import compiled, inlined
+from jointggm.solvers.simplex.state import SENT, SIZE, Constraints, Simplex
+
+
+class Certificate(NamedTuple):
+    """Each figure is zero at an exact optimum."""
+
+    primal_infeasibility: float  # How far |b − A x| passes λ, as a share of the largest |b|.
+    dual_infeasibility: float  # How far |A'y| passes c, as a share of the largest c in use.
+    relative_gap: float
+    gap: float
+
+
+@compiled
+def certify(simplex: Simplex, out: Floats) -> None:
+    """Write the fields of a `Certificate`. Rows and columns are compared on the scale that makes them alike."""
+    rows, columns = simplex.rows, simplex.columns
+    primal = dual = largest_cost = 0.0
+    for n in range(simplex.counters[SIZE]):
+        i, j = rows.ids[rows.slots[n]], columns.ids[columns.slots[n]]
+        x, y = columns.values[n] * columns.all.scales[j], rows.values[n] * rows.all.scales[i]
+        primal += columns.all.limits[j] * abs(x)
+        dual += rows.all.offsets[i] * y - rows.all.factor[0] * abs(y)
+        largest_cost = max(largest_cost, columns.all.limits[j] * columns.all.scales[j])
+    excess, largest_offset = _worst(rows.all, rows.orientation)
+    out[0] = excess / largest_offset if excess else 0.0
+    excess = _worst(columns.all, columns.orientation)[0]
+    out[1] = excess / largest_cost if largest_cost else excess
+    out[3] = abs(primal - dual)
+    out[2] = out[3] / primal if primal else out[3]
+
+
+@inlined
+def _worst(whole: Constraints, orientation: float) -> tuple[float, float]:
+    excess = largest = 0.0
+    for index in range(len(whole.limits)):
+        slack = abs(whole.offsets[index] + orientation * whole.products[index])
+        beyond = (slack - whole.factor[0] * whole.limits[index]) * whole.scales[index]
+        excess = beyond if beyond > excess else excess  # 0 × ∞ is NaN, and no violation.
+        largest = max(largest, abs(whole.offsets[index]) * whole.scales[index])
+    return excess, largest
+
+
+@compiled
+def ray_bound(simplex: Simplex) -> float:
+    """After `INFEASIBLE`, the sent y has A'y = 0, so no λ below b'y / ‖y‖₁ has a solution."""
+    gain = norm = 0.0
+    for n in range(simplex.counters[SENT]):
+        gain += simplex.rows.all.offsets[simplex.sent_ids[n]] * simplex.sent_values[n]
+        norm += abs(simplex.sent_values[n])
+    return gain / norm

@@ -1,0 +1,62 @@
+"""Sparse symmetric matrices row by row, and a quick proof that one is positive definite."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.runtime.jit import compiled, inlined, kernel
+from jointggm.runtime.lapack import log_determinant
+
+
+class Adjacency(NamedTuple):
+    """The off-diagonal entries of a `SparseStack`, row by row."""
+
+    starts: Ints  # (p + 1,)
+    columns: Ints  # (2 n_pairs,)
+    values: Floats  # (2 n_pairs, K)
+
+    @classmethod
+    def of(cls, stack: SparseStack) -> "Adjacency":
+        rows = stack.pairs.ravel()
+        order = np.argsort(rows.astype(np.min_scalar_type(stack.diagonal.shape[1])), kind="stable")
+        starts = np.searchsorted(rows[order], np.arange(stack.diagonal.shape[1] + 1))
+        return cls(starts, rows[order ^ 1], stack.values.take(order >> 1, axis=0))
+
+
+def which_are_definite(stack: SparseStack) -> list[bool]:
+    adjacency, scales = Adjacency.of(stack), np.empty(stack.diagonal.shape[1])
+    return [
+        bool(diagonal.min() > 0.0)
+        and (
+            _is_dominant(adjacency, diagonal, k, scales) or not math.isnan(log_determinant(stack.only(k).to_dense()[0]))
+        )
+        for k, diagonal in enumerate(np.ascontiguousarray(stack.diagonal))
+    ]
+
+
+@compiled
+def is_dominant(adjacency: Adjacency, diagonal: Floats, k: int, scales: Floats) -> bool:
+    """Whether some scaling makes matrix k diagonally dominant, which proves it positive definite with no factor."""
+    scales[: len(diagonal)] = 0.0
+    for _ in range(12):
+        dominant = True
+        for j in range(len(diagonal)):
+            scales[j] = (math.sqrt(diagonal[j]) + _row_weight(adjacency, j, k, scales)) / diagonal[j]
+        for j in range(len(diagonal)):
+            dominant = dominant and _row_weight(adjacency, j, k, scales) < 0.999 * diagonal[j] * scales[j]
+        if dominant:
+            return True
+    return False
+
+
+_is_dominant = kernel(is_dominant)
+
+
+@inlined
+def _row_weight(adjacency: Adjacency, j: int, k: int, scales: Floats) -> float:
+    total = 0.0
+    for n in range(adjacency.starts[j], adjacency.starts[j + 1]):
+        total += abs(adjacency.values[n, k]) * scales[adjacency.columns[n]]
+    return total
