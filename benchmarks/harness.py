@@ -21,7 +21,7 @@ class Data(NamedTuple):
         """Each row of the table whose data are at hand, with X and y after its name.
 
         A name is "GRAPH p=.. K=.. n=.." for a simulation, or a real data set's, perhaps followed by "p=.." for
-        its most variable columns.
+        its most variable columns, "first=.." for its first ones, and "K=.." for its first groups.
         """
         for name, *settings in table:
             if self.only in name and (loaded := _load(name, self.folder)) is not None:
@@ -34,14 +34,19 @@ def _load(name, folder):
     sizes = {key: int(value) for key, value in (term.split("=") for term in terms)}
     if "n" in sizes:
         data = jg.datasets.simulate(
-            graph=source, n_features=sizes["p"], n_groups=sizes["K"], n_samples=sizes["n"], random_state=sizes["p"]
+            graph=source,
+            n_features=sizes["p"],
+            n_groups=sizes["K"],
+            n_samples=sizes["n"],
+            random_state=sizes["p"],
+            change="varying" if "varying" in sizes else "specific",
         )
         return np.ascontiguousarray(data.X), data.y
     if folder is None:
         return None
     table = jg.read_table(folder / f"{source}.csv.gz", "group")
     X, y = table.X.to_numpy(), np.unique(table.y, return_inverse=True)[1]
-    X = X[:, np.sort(np.argsort(-X.var(axis=0))[: sizes.get("p")])]
+    X = X[:, np.sort(np.argsort(-X.var(axis=0))[: sizes.get("p")])][:, : sizes.get("first")]
     return np.ascontiguousarray(X[y < sizes.get("K", np.inf)]), y[y < sizes.get("K", np.inf)]
 
 

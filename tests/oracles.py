@@ -104,3 +104,52 @@ def difference_program(reference, case, symmetric, weights=None):
     upper, lower = i * size + j, j * size + i
     A = (A[upper] + A[lower]) / 2
     return A[:, upper] + A[:, lower] * (i != j), b[upper], costs[upper], upper
+
+
+def node_problem(covariances, weights, penalty, q, lambda1, lambda2, pair_weights=1.0):
+    """The program, its precision matrices, and each bundle's V."""
+    size = covariances.shape[1]
+    precisions, off = [cp.Variable((size, size), symmetric=True) for _ in covariances], 1.0 - np.eye(size)
+    total = glasso_objective(precisions, covariances, weights, "group", lambda1, 0.0, pair_weights=pair_weights)
+    bundles = [[a - b] for a, b in combinations(precisions, 2)]
+    bundles = [[cp.multiply(off, precision) for precision in precisions]] if penalty == "co-hub" else bundles
+    forbidden, above = np.nonzero(np.isinf(np.atleast_2d(pair_weights))), np.triu_indices(size)
+    constraints, stacks = [precision[forbidden] == 0 for precision in precisions if len(forbidden[0])], []
+    for links in bundles:
+        halves = [cp.Variable((size, size)) for _ in links]
+        constraints += [(half + half.T - link)[above] == 0 for half, link in zip(halves, links, strict=True)]
+        stacks.append(cp.vstack(halves))
+        total += lambda2 * cp.sum(cp.norm(stacks[-1], q, axis=0))
+    return cp.Problem(cp.Minimize(total), constraints), precisions, stacks
+
+
+def solve_regressions(covariances, weights, name, strengths):
+    """SIMONE's coefficients, with the l1 norm for any name but "group" and "cooperative"."""
+    n_groups, size, _ = covariances.shape
+    values, vectors = np.linalg.eigh(covariances)
+    roots, found = np.sqrt(np.maximum(values, 0.0))[:, :, None] * vectors.transpose(0, 2, 1), []
+    for i, costs in enumerate(np.broadcast_to(strengths, (size, size))):
+        b, is_barred = cp.Variable((n_groups, size)), np.isinf(costs) | (np.arange(size) == i)
+        loss = sum(w * cp.sum_squares(roots[k] @ b[k] - roots[k][:, i]) / 2 for k, w in enumerate(weights))
+        scaled = b @ np.diag(np.where(is_barred, 0.0, costs))
+        norm = coupling(name, scaled) if name in ("group", "cooperative") else cp.sum(cp.abs(scaled))
+        minimise(loss + norm, [b[:, is_barred] == 0])
+        found.append(b.value)
+    return np.array(found).transpose(1, 0, 2)
+
+
+def explicit_features(rows, degree=None):
+    """For each pair u ≤ v, a matrix with a column for each feature."""
+    blocks = []
+    for u, v in zip(*np.triu_indices(rows.shape[1]), strict=True):
+        if degree is None:
+            powers = [(1, 1)]
+        else:
+            powers = [(a, b) for a in range(1, degree + 1) for b in range(degree + 1 - a) if (b == 0) == (u == v)]
+        blocks.append(np.column_stack([rows[:, u] ** a * rows[:, v] ** b for a, b in powers]))
+    return blocks
+
+
+def fitted_rows(X, y, scale="group"):
+    spreads = covariances_of(X, y, scale)[1]
+    return [(X[y == label] - X[y == label].mean(axis=0)) / s for label, s in zip(np.unique(y), spreads, strict=True)]

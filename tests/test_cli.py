@@ -71,6 +71,11 @@ def test_fit_writes_what_python_computes(table, capsys, options, settings):
 @pytest.mark.parametrize(
     ("options", "model"),
     [
+        ("co-hub --q inf --lambda2 0.3", jg.JointGraphicalLasso(penalty="co-hub", q=np.inf, lambda2=0.3)),
+        ("perturbed-node --lambda2 0.1", jg.JointGraphicalLasso(penalty="perturbed-node", lambda2=0.1)),
+        ("simone --coupling group --rule or", jg.JointNeighborhoodSelection(coupling="group", rule="or")),
+        ("mns --lambda2 0.01", jg.MixedNeighborhoodSelection(lambda2=0.01)),
+        ("density-ratio --features polynomial --degree 2", jg.DensityRatio(features="polynomial", degree=2)),
         ("clime", jg.Clime()),
         ("simule --epsilon 0.2", jg.Simule(epsilon=0.2)),
         ("diff-clime --reference mid", jg.DifferentialClime(reference="mid")),
@@ -84,6 +89,7 @@ def test_every_method_on_two_chosen_groups(table, capsys, options, model):
     rows = table[table["dose"] != "low"]
     expected = model.set_params(lambda1=0.1).fit(rows.drop(columns="dose"), rows["dose"]).network_
     pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), expected.edges(), check_dtype=False)
+    pd.testing.assert_frame_equal(pd.read_csv("out/nodes.csv"), expected.nodes(), check_dtype=False)
     assert expected.groups[0] in capsys.readouterr().out
 
 

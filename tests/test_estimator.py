@@ -24,7 +24,17 @@ def model(**settings):
 
 @pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
 @parametrize_with_checks(
-    [model(), model(penalty="fused"), jg.Clime(lambda1=0.9), jg.Simule(lambda1=0.9), jg.DifferentialClime(lambda1=1.0)]
+    [
+        model(),
+        model(penalty="fused"),
+        model(penalty="perturbed-node"),
+        jg.JointNeighborhoodSelection(lambda1=0.1),
+        jg.MixedNeighborhoodSelection(lambda1=0.1, lambda2=0.05),
+        jg.DensityRatio(lambda1=0.3),
+        jg.Clime(lambda1=0.9),
+        jg.Simule(lambda1=0.9),
+        jg.DifferentialClime(lambda1=1.0),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -177,6 +187,7 @@ def test_bad_data_are_named(small, change, message):
         {"lambda2": np.inf},
         {"lambda2": None},
         {"penalty": "lasso"},
+        {"q": 3},
         {"scale": "unit"},
         {"weights": "size"},
         {"weights": [1, 2]},

@@ -9,7 +9,7 @@ from oracles import PENALTIES
 import jointggm as jg
 
 
-@pytest.mark.parametrize("number", [0, 1, 2, 3, 4, 5, 8])
+@pytest.mark.parametrize("number", range(9))
 def test_agrees_with_the_authors_r_packages(shared, real_data, number):
     case = json.loads((shared / "reference" / "r_packages.json").read_text())[number]
     X, y = real_data(case["data"], case["first_columns"])

@@ -9,8 +9,15 @@ if TYPE_CHECKING:
     from jointggm.errors import InputError as InputError
     from jointggm.estimators.clime import Clime as Clime
     from jointggm.estimators.clime import Simule as Simule
+    from jointggm.estimators.density_ratio import DensityRatio as DensityRatio
     from jointggm.estimators.differential_clime import DifferentialClime as DifferentialClime
     from jointggm.estimators.joint_graphical_lasso import JointGraphicalLasso as JointGraphicalLasso
+    from jointggm.estimators.joint_neighborhood_selection import (
+        JointNeighborhoodSelection as JointNeighborhoodSelection,
+    )
+    from jointggm.estimators.mixed_neighborhood_selection import (
+        MixedNeighborhoodSelection as MixedNeighborhoodSelection,
+    )
     from jointggm.io.table import read_table as read_table
     from jointggm.network import Network as Network
 
@@ -23,6 +30,9 @@ _HOMES = {
     "EstimateWarning": "errors",
     "InputError": "errors",
     "JointGraphicalLasso": "estimators.joint_graphical_lasso",
+    "DensityRatio": "estimators.density_ratio",
+    "JointNeighborhoodSelection": "estimators.joint_neighborhood_selection",
+    "MixedNeighborhoodSelection": "estimators.mixed_neighborhood_selection",
     "Network": "network",
     "Simule": "estimators.clime",
     "read_table": "io.table",

@@ -29,11 +29,12 @@ class Network:
     groups : list
         The labels of the groups, in order.
     pairs : ndarray of shape (n_pairs, 2)
-        The pairs of variables with an edge in any group, as positions in `variables`.
+        The pairs of variables with an edge, or another non-zero value, in any group, as positions in `variables`.
     weights : ndarray of shape (n_pairs, K)
         Each pair's weight in each group, zero where it has no edge. ``info["weight"]`` says what it measures.
     edge_values : dict of ndarray of shape (n_pairs, K)
         Further figures for each edge, such as ``"precision"``, the entry of Ω on the fitted scale.
+        `edges` leaves out those whose names start with an underscore.
     node_values : dict of ndarray of shape (K, p)
         The diagonals that go with those, and ``"scale"``, one unit of the fitted scale in the data's units.
     info : dict
@@ -64,7 +65,7 @@ class Network:
                 "target": names[self.pairs[pair, 1]],
                 "group": pd.Series(self.groups).to_numpy()[group],
                 "weight": self.weights[pair, group],
-                **{name: values[pair, group] for name, values in self.edge_values.items()},
+                **{name: values[pair, group] for name, values in self.edge_values.items() if name[0] != "_"},
                 "n_groups": np.count_nonzero(self.weights, axis=1)[pair],
                 "status": np.select(list(statuses.values()), list(statuses), "")[pair].astype(object),
             }
@@ -74,11 +75,15 @@ class Network:
         """A row for each variable.
 
         ``degree`` counts its neighbours in any group, and a column for each status splits them.
-        ``degree[g]`` is for group g, and ``strength[g]`` sums the magnitudes of its weights there.
+        ``degree[g]`` is for group g, and ``strength[g]`` sums the magnitudes of its weights there. Under a node
+        penalty, ``score`` and ``rank`` name the perturbed nodes or hubs.
         """
         columns: dict[str, Any] = {"variable": self.variables}
         for name, chosen in ({"degree": self.weights.any(axis=1)} | self._statuses()).items():
             columns[name] = self._degrees(self.pairs[chosen])
+        if "score" in self.node_values:
+            columns["score"] = self.node_values["score"][0]
+            columns["rank"] = pd.Series(columns["score"]).rank(method="min", ascending=False).astype(int)
         for group, weights in zip(self.groups, self.weights.T, strict=True):
             columns[f"degree[{group}]"] = self._degrees(self.pairs[weights != 0.0])
             columns[f"strength[{group}]"] = self._degrees(self.pairs, np.abs(weights).repeat(2)).astype(float)
@@ -100,6 +105,12 @@ class Network:
             cautions["definiteness"] = (
                 f"At `lambda1` = {info['lambda1']:g} the estimate is not positive definite in group {listing(groups)}, "
                 "so its weights are not true partial correlations and may pass 1."
+            )
+        size = info.get("effective_sample_size", np.inf)
+        if size < np.inf and size < max(5.0, 0.05 * (n_rows := info["n_samples"][str(info["reference"])])):
+            cautions["collapse"] = (
+                f"The estimate rests on about {size:.1f} of the {n_rows:.0f} rows of group {str(info['reference'])!r}. "
+                "Raise `lambda1` or `ridge`, or make the more spread out group the `reference`."
             )
         return cautions
 

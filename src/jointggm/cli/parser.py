@@ -63,6 +63,13 @@ ESTIMATING: _Options = {
         "--no-fuse-diagonal",
         {"action": "store_false", "help": "fused and chain: leave the diagonal free"},
     ),
+    "q": ("--q", {"type": float, "metavar": "Q", "help": "node penalties: the norm, 1, 2 (default) or inf"}),
+    "coupling": ("--coupling", {"choices": ["cooperative", "group", "intertwined"], "help": "simone"}),
+    "alpha": ("--alpha", {"type": float, "metavar": "X", "help": "intertwined: a group's own share (default: 0.5)"}),
+    "rule": ("--rule", {"choices": ["and", "or"], "help": "simone and mns: edges that both or either side selects"}),
+    "features": ("--features", {"choices": ["gaussian", "polynomial"], "help": "density-ratio"}),
+    "degree": ("--degree", {"type": int, "metavar": "N", "help": "of polynomial features (default: 4)"}),
+    "ridge": ("--ridge", {"type": float, "metavar": "X", "help": "density-ratio (default: 0.1)"}),
     "epsilon": ("--epsilon", {"type": float, "metavar": "X", "help": "simule: the smaller, the more is shared"}),
     "reference": ("--reference", {"metavar": "GROUP", "help": "the group that is subtracted (default: the first)"}),
     "symmetric": ("--textbook", {"action": "store_false", "help": "diff-clime: the form without symmetry"}),
@@ -92,7 +99,7 @@ def make_parser() -> argparse.ArgumentParser:
         "fit",
         help="estimate each group's network from a table",
         description="Estimate each group's network from a table, and write the results into a folder.",
-        epilog="methods:\n" + "\n".join(f"  {name:15}{method.purpose}" for name, method in METHODS.items()),
+        epilog="methods:\n" + "\n".join(f"  {name:16}{method.purpose}" for name, method in METHODS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     fit.add_argument("data", type=Path, metavar="DATA", help="a CSV or TSV file, gzipped or not, with samples in rows")

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 
 from jointggm.cli.parser import with_flags
+from jointggm.errors import listing
 from jointggm.io.table import Table
 from jointggm.network import Network
 
@@ -26,7 +27,16 @@ def describe_table(table: Table) -> list[str]:
 
 def describe_fit(network: Network) -> list[str]:
     cautions = [f"WARNING: {with_flags(caution)}" for caution in network.cautions().values()]
-    return ["", *_group_sizes(network), "", *_overlap(network), *_strongest(network), *_convergence(network), *cautions]
+    return [
+        "",
+        *_group_sizes(network),
+        "",
+        *_overlap(network),
+        *_strongest(network),
+        *_top_nodes(network),
+        *_convergence(network),
+        *cautions,
+    ]
 
 
 def _group_sizes(network: Network) -> list[str]:
@@ -44,6 +54,9 @@ def _overlap(network: Network) -> list[str]:
     counts, info = network.counts(), network.info
     if "reference" in info:
         finding = f"Each weight is a {info['weight']}: {info['case']!r} minus {info['reference']!r}."
+    elif "variability" in network.edge_values:
+        common, varying = (np.count_nonzero(network.edge_values[name][:, 0]) for name in ("population", "variability"))
+        finding = f"The population has {common:,} edges, and {varying:,} edges vary between subjects."
     elif len(network.groups) > 1:
         finding = (
             f"Of {sum(counts.values()):,} linked pairs, {counts['shared']:,} are shared by all groups, "
@@ -57,15 +70,28 @@ def _overlap(network: Network) -> list[str]:
 def _strongest(network: Network) -> list[str]:
     means = network.weights.mean(axis=1)
     measure = "mean " * (len(network.groups) > 1) + network.info["weight"]
-    lines = [f"The strongest edges, by {measure}:"] * (len(means) > 0)
-    for pair in np.argsort(-np.abs(means), kind="stable")[:_MOST_EDGES]:
+    lines = [f"The strongest edges, by {measure}:"] * bool(means.any())
+    for pair in np.argsort(-np.abs(means), kind="stable")[: min(_MOST_EDGES, np.count_nonzero(means))]:
         source, target = (network.variables[i] for i in network.pairs[pair])
         lines.append(f"  {means[pair]:+.2f}  {source} -- {target}")
     return lines
 
 
+def _top_nodes(network: Network) -> list[str]:
+    if "score" not in network.node_values:
+        return []
+    chosen = network.nodes().query("score > 0").sort_values("rank", kind="stable")["variable"]
+    return [
+        f"The penalty chose {len(chosen):,} variables{', led by ' * (len(chosen) > 0)}{listing(chosen[:_MOST_EDGES])}."
+    ]
+
+
 def _convergence(network: Network) -> list[str]:
     info = network.info
-    proofs = [f"duality gap {info['dual_gap']:.1g}"] if "dual_gap" in info else []
-    proofs += [f"every entry within {info['error_bound']:.1g} of the optimum"] if "error_bound" in info else []
+    proofs = [f"duality gap {info['dual_gap']:.1g}"] if info.get("dual_gap", np.inf) < np.inf else []
+    proofs += (
+        [f"every entry within {info['error_bound']:.1g} of the optimum"]
+        if info.get("error_bound", np.inf) < np.inf
+        else []
+    )
     return [f"Converged{': ' * bool(proofs)}{', '.join(proofs)}."] * info["converged"]

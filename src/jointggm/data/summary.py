@@ -21,6 +21,7 @@ class Summary(NamedTuple):
     means: Floats | None  # (K, p). Covariances alone do not give them.
     scales: Floats  # (K, p) One unit of the fitted scale, in the data's units.
     covariances: Floats  # (K, p, p) on the fitted scale.
+    rows: list[Floats] | None = None  # Each group's, centred and on the fitted scale.
 
 
 def summarise(
@@ -46,11 +47,12 @@ def summarise(
     covariances = np.empty((n_groups, size, size))
 
     def multiply(k: int) -> None:
-        rows[k] *= 1.0 / (scales[k] * np.sqrt(counts[k]))
+        rows[k] *= 1.0 / scales[k]
         np.matmul(rows[k].T, rows[k], out=covariances[k])
+        covariances[k] *= 1.0 / counts[k]
 
     team.for_work(0.02 * values.size * size).map(multiply, range(n_groups))
-    return Summary(variables, groups, counts.astype(float), means, scales, covariances)
+    return Summary(variables, groups, counts.astype(float), means, scales, covariances, rows)
 
 
 def fitted_scales(

@@ -20,12 +20,17 @@ def group_weights(weights: Any, summary: Summary) -> Floats:
 
 
 def l1_penalties(lambda1: float, penalty_weights: Any, summary: Summary) -> float | Floats:
-    """`lambda1` for all pairs, or for each. An infinite weight forbids its edge even if `lambda1` is 0."""
+    """`lambda1` for all pairs, or for each."""
     if penalty_weights is None:
         return lambda1
     weights = pair_weights(penalty_weights, summary.variables)
     np.fill_diagonal(weights, 1.0)  # Never penalised.
-    return np.multiply(weights, lambda1, out=weights, where=np.isfinite(weights))
+    return weighted(lambda1, weights)
+
+
+def weighted(lambda1: float, weights: Floats) -> Floats:
+    """An infinite weight forbids its edge even if `lambda1` is 0."""
+    return np.multiply(weights, lambda1, out=weights.copy(), where=np.isfinite(weights))
 
 
 def pair_weights(weights: Any, variables: list[str]) -> Floats:

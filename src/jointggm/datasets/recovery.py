@@ -50,7 +50,7 @@ def recovery(truth: Any, estimate: Any, of: str = "edges") -> Recovery:
 
 
 def _support(matrices: Any, of: str) -> Bools:
-    dense = matrices.stack().to_dense() if isinstance(matrices, Network) else np.array(matrices, ndmin=3)
+    dense = matrices.stack().to_dense() if isinstance(matrices, Network) else np.array(matrices, dtype=float, ndmin=3)
     if dense.ndim != 3 or dense.shape[1] != dense.shape[2]:
         raise InputError(f"Recovery needs square matrices, not an array of shape {dense.shape}.")
     signs = np.sign(dense[:, *np.triu_indices(dense.shape[1], 1)])

@@ -43,9 +43,10 @@ def simulate(
         The graph that all groups share.
     degree : float
         Its mean degree. A lattice has its own, and hubs have at least 1.8.
-    change : {"specific", "shared", "perturbed-node"}
+    change : {"specific", "shared", "perturbed-node", "varying"}
         Each group gains edges of its own; no group does; or each group joins a few variables to neighbours
-        of its own. All other entries are exactly equal across groups.
+        of its own; or a few further edges vary about zero, with a standard deviation of 0.2. All other entries
+        are exactly equal across groups.
     change_share : float
         A group's own edges, as a share of the number that all have.
     n_perturbed : int
@@ -61,7 +62,7 @@ def simulate(
     counts = [options.count("n_samples", n) for n in (n_samples if np.iterable(n_samples) else [n_samples] * n_groups)]
     if len(counts) != n_groups:
         raise InputError(f"`n_samples` has {len(counts)} numbers for {n_groups} groups.")
-    options.choice("change", change, ("specific", "shared", "perturbed-node"))
+    options.choice("change", change, ("specific", "shared", "perturbed-node", "varying"))
     rng = np.random.default_rng(random_state)
     shared = GRAPHS[options.choice("graph", graph, GRAPHS)](size, options.number("degree", degree), rng)
     n_own = 0.0 if change == "shared" else options.number("change_share", change_share) * len(shared)
@@ -69,10 +70,12 @@ def simulate(
     perturbed = np.sort(rng.choice(size, n_perturbed, replace=False))
 
     precision = np.repeat(_weighted(shared, size, rng)[None], n_groups, axis=0)
-    for matrix in precision:
+    for matrix in precision if change != "varying" else []:
         own = _around(perturbed, n_own, size, rng) if n_perturbed else random_graph(size, 2 * n_own / size, rng)
         matrix += _weighted(own, size, rng) * (matrix == 0.0)
     _make_positive_definite(precision)
+    if change == "varying":
+        _vary(precision, random_graph(size, 2 * n_own / size, rng), rng)
     samples = [_draw(matrix, n, rng) for matrix, n in zip(precision, counts, strict=True)]
     return Simulation(np.vstack(samples), np.repeat(np.arange(n_groups), counts), precision, perturbed)
 
@@ -81,6 +84,16 @@ def _around(centres: Ints, n_pairs: float, size: int, rng: np.random.Generator) 
     each = min(max(round(n_pairs / len(centres)), 3), size - 1)
     others = [(centre + 1 + rng.choice(size - 1, each, replace=False)) % size for centre in centres]
     return np.unique(np.sort(np.column_stack([centres.repeat(each), np.concatenate(others)]), axis=1), axis=0)
+
+
+def _vary(matrices: Floats, pairs: Ints, rng: np.random.Generator) -> None:
+    """Move these entries at random, and shrink all groups alike if one would be nearly singular."""
+    n_groups, size, _ = matrices.shape
+    matrices += SparseStack(pairs, rng.normal(0.0, 0.2, (len(pairs), n_groups)), -np.ones((n_groups, size))).to_dense()
+    matrices *= (1.0 - 0.5 * _SMALLEST_EIGENVALUE) / max(
+        -np.linalg.eigvalsh(matrices).min(), 1.0 - 0.5 * _SMALLEST_EIGENVALUE
+    )
+    matrices += np.eye(size)
 
 
 def _weighted(pairs: Ints, size: int, rng: np.random.Generator) -> Floats:

@@ -1,7 +1,7 @@
 """What every estimator does before and after its own solver."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar, dataclass_transform
@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from tqdm.auto import tqdm
 
 from jointggm import options
-from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.arrays import Floats, Ints
 from jointggm.data.groups import encode_groups, factorize
 from jointggm.data.matrices import summarise_covariances
 from jointggm.data.rows import numeric_rows
@@ -33,6 +33,7 @@ _REPORTED = (
     "dual_gap",
     "error_bound",
     "positive_definite",
+    "effective_sample_size",
     "case",
     "reference",
 )
@@ -114,14 +115,24 @@ class NetworkEstimator(BaseEstimator):
         return {"estimator": type(self).__name__, "scale": self.scale, "n_samples": n_samples}
 
     def _network(
-        self, summary: Summary, pairs: Ints, weights: Floats, info: dict[str, Any], **stacks: SparseStack
+        self,
+        summary: Summary,
+        pairs: Ints,
+        weights: Floats,
+        info: dict[str, Any],
+        edge_values: Mapping[str, Floats],
+        node_values: Mapping[str, Floats] | None = None,
     ) -> Network:
-        """A network with a layer for each group. The `stacks` have the same pairs."""
-        edge_values = {name: stack.values for name, stack in stacks.items()}
-        node_values = {name: stack.diagonal for name, stack in stacks.items()} | {"scale": summary.scales}
-        labels = plain_labels(summary.groups.labels)
+        """A network of partial correlations, with a layer for each group. One layer of values serves for all."""
+        nodes = {**(node_values or {}), "scale": summary.scales}
         return Network(
-            summary.variables, labels, pairs, weights, edge_values, node_values, self._settings(summary) | info
+            summary.variables,
+            plain_labels(summary.groups.labels),
+            pairs,
+            weights,
+            {name: np.broadcast_to(values, weights.shape) for name, values in edge_values.items()},
+            {name: np.broadcast_to(values, summary.scales.shape) for name, values in nodes.items()},
+            self._settings(summary) | {"weight": "partial correlation"} | info,
         )
 
     def _built(self, name: str, build: Callable[[], Floats]) -> Floats:

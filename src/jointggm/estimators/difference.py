@@ -43,19 +43,14 @@ class DifferenceEstimator(NetworkEstimator):
         return (0, 1) if self.reference == labels[0] else (1, 0)
 
     def _difference_network(
-        self, summary: Summary, delta: SparseStack, info: dict[str, Any], weight: str = "change in precision"
+        self, summary: Summary, delta: SparseStack, info: dict[str, Any], **parts: SparseStack
     ) -> Network:
         reference, case = plain_labels(summary.groups.labels[list(self._roles(summary))])
-        info = self._settings(summary) | {"weight": weight, "case": case, "reference": reference} | info
-        return Network(
-            summary.variables,
-            [f"{case} minus {reference}"],
-            delta.pairs,
-            delta.values,
-            {},
-            {"weight": delta.diagonal},
-            info,
-        )
+        info = self._settings(summary) | {"weight": "change in precision", "case": case, "reference": reference} | info
+        edge_values = {name: stack.values for name, stack in parts.items()}
+        node_values = {name: stack.diagonal for name, stack in (parts | {"weight": delta}).items()}
+        label = f"{case} minus {reference}"
+        return Network(summary.variables, [label], delta.pairs, delta.values, edge_values, node_values, info)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

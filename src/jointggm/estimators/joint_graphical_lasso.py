@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jointggm import options
-from jointggm.arrays import SparseStack
+from jointggm.arrays import Floats, SparseStack
 from jointggm.data.matrices import is_positive_definite
 from jointggm.data.summary import Summary
 from jointggm.data.weights import group_weights, l1_penalties
@@ -13,12 +13,14 @@ from jointggm.errors import InputError, listing
 from jointggm.estimators.base import parameters
 from jointggm.estimators.precision import PrecisionEstimator
 from jointggm.network import Network
-from jointggm.penalties import EDGE_PENALTIES, FUSING, ORDERED, edge_penalty
+from jointggm.penalties import EDGE_PENALTIES, FUSING, NODE_PENALTIES, ORDERED, edge_penalty
 from jointggm.runtime.lapack import invert
 from jointggm.runtime.threads import Progress, Team
 from jointggm.solvers.glasso.solve import Unbounded, solve
 from jointggm.solvers.glasso.start import Start
 from jointggm.solvers.glasso.state import Problem
+from jointggm.solvers.nodes.certificate import even_scores
+from jointggm.solvers.nodes.solve import NodePenalty, solve_nodes
 
 _SINGULAR = 1e-10  # An eigenvalue of a correlation matrix that rounding could have made.
 
@@ -33,13 +35,16 @@ class JointGraphicalLasso(PrecisionEstimator):
 
     Parameters
     ----------
-    penalty : {"group", "fused", "chain", "cooperative"}, default="group"
+    penalty : {"group", "fused", "chain", "cooperative", "perturbed-node", "co-hub"}, default="group"
         What P asks of an edge: that all groups have it or none, that all have one value, that each has
-        the value of the group before it, or that all have one sign.
+        the value of the group before it, or that all have one sign. The last two act on nodes: groups differ
+        only around a few variables, or all edges meet a few hubs.
     lambda1 : float
         The larger, the fewer edges.
     lambda2 : float
         The larger, the more alike the groups. With one group it may be left out.
+    q : {1, 2, inf}, default=2
+        The norm that a node penalty takes of each node's edges.
     fuse_diagonal : bool, default=True
         Whether the fused and chain penalties apply to the diagonal too.
     weights : {"sample_size", "equal"}, array of shape (K,) or dict, default="sample_size"
@@ -69,6 +74,8 @@ class JointGraphicalLasso(PrecisionEstimator):
     precision_, covariance_ : ndarray of shape (K, p, p)
         Ω and its inverse, in the data's units.
     partial_correlation_ : ndarray of shape (K, p, p)
+    node_scores_ : ndarray of shape (p,), for a node penalty
+        How much of the difference, or of the edges, each variable accounts for. Zero unless it is chosen.
     classes_ : ndarray of shape (K,)
     means_ : ndarray of shape (K, p), or None after `fit_covariances`
     lambda1_, lambda2_ : float
@@ -92,6 +99,7 @@ class JointGraphicalLasso(PrecisionEstimator):
     penalty: str = "group"
     lambda1: float | None = None
     lambda2: float | None = None
+    q: float = 2
     fuse_diagonal: bool = True
     weights: Any = "sample_size"
     penalty_weights: Any = None
@@ -99,35 +107,53 @@ class JointGraphicalLasso(PrecisionEstimator):
     max_iter: int = 2000
     warm_start: bool = False
 
+    @property
+    def node_scores_(self) -> Floats:
+        if hasattr(self, "network_") and "score" not in self.network_.node_values:
+            raise AttributeError("Only the penalties 'perturbed-node' and 'co-hub' give `node_scores_`.")
+        return self._built("scores", lambda: self.network_.node_values["score"][0])
+
     def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
         labels = summary.groups.labels
-        name = options.choice("penalty", self.penalty, EDGE_PENALTIES)
+        name = options.choice("penalty", self.penalty, [*EDGE_PENALTIES, *NODE_PENALTIES])
         if name in ORDERED and len(labels) > 2 and not summary.groups.is_ordered:
             raise InputError(f"The {name} penalty needs `order`, since {listing(labels)} have none of their own.")
+        if self.q not in (1, 2, np.inf):
+            raise InputError(f"`q` must be 1, 2 or infinity, not {self.q!r}.")
         lambda1 = options.number("lambda1", self.lambda1)
         lambda2 = 0.0 if self.lambda2 is None and len(labels) == 1 else options.number("lambda2", self.lambda2)
-        tol = options.number("tol", self.tol, positive=True)
+        limits = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
         strength = 0.0 if name in FUSING and len(labels) == 1 else lambda2
-        problem = Problem(
-            summary.covariances,
-            group_weights(self.weights, summary),
-            l1_penalties(lambda1, self.penalty_weights, summary),
-            edge_penalty(name, strength),
-            options.flag("fuse_diagonal", self.fuse_diagonal) and name in FUSING and strength > 0.0,
-        )
-        start = _unpenalised_start(problem, strength, labels) or self._last_fit(summary, lambda1, lambda2)
-        try:
-            solution = solve(problem, tol, options.count("max_iter", self.max_iter), team, start, progress)
-        except Unbounded as failure:
-            raise InputError(
-                f"In group {str(labels[failure.group])!r} the covariance is singular: other columns determine "
-                f"{summary.variables[failure.variable]!r}, and the penalty on those edges is too small for an "
-                "estimate to exist. Raise `lambda1`, or any `penalty_weights` of 0."
-            ) from None
+        problem = self._problem(summary, lambda1, strength)
+        start = _unpenalised_start(problem, strength, labels) if name != "co-hub" or not strength else None
+        if name in NODE_PENALTIES and self.q != 1 and strength > 0.0:
+            nodes = NodePenalty(name == "co-hub", self.q == 2, strength)
+            solution, scores = solve_nodes(problem, nodes, *limits, team, progress)
+        else:
+            try:
+                solution = solve(problem, *limits, team, start or self._last_fit(summary, lambda1, lambda2), progress)
+            except Unbounded as failure:
+                raise InputError(
+                    f"In group {str(labels[failure.group])!r} the covariance is singular: other columns determine "
+                    f"{summary.variables[failure.variable]!r}, and the penalty on those edges is too small for an "
+                    "estimate to exist. Raise `lambda1`, or any `penalty_weights` of 0."
+                ) from None
+            scores = even_scores(solution.precision, name == "co-hub") if name in NODE_PENALTIES else np.empty(0)
         info = {"penalty": name, "lambda1": lambda1, "lambda2": lambda2, "weights": problem.weights.tolist()}
-        info |= {"converged": solution.error <= tol, "n_iter": solution.n_sweeps}
+        info |= {"converged": solution.error <= self.tol, "n_iter": solution.n_sweeps}
         info |= {"dual_gap": solution.gap, "error_bound": solution.error}
-        return self._precision_network(summary, solution.precision, info)
+        return self._precision_network(summary, solution.precision, info, {"score": scores} if len(scores) else {})
+
+    def _problem(self, summary: Summary, lambda1: float, strength: float) -> Problem:
+        """A node penalty appears as the edge penalty that it is at q = 1."""
+        name, l1 = self.penalty, l1_penalties(lambda1, self.penalty_weights, summary)
+        fuses = options.flag("fuse_diagonal", self.fuse_diagonal) and name in FUSING
+        if name == "perturbed-node":
+            name, strength, fuses = "fused", strength / 2.0, True
+        elif name == "co-hub":
+            name, strength, l1 = "group", 0.0, l1 + (self.q == 1) * strength / 2.0
+        weights = group_weights(self.weights, summary)
+        return Problem(summary.covariances, weights, l1, edge_penalty(name, strength), fuses and strength > 0.0)
 
     def _last_fit(self, summary: Summary, lambda1: float, lambda2: float) -> Start | None:
         last = getattr(self, "network_", None) if options.flag("warm_start", self.warm_start) else None

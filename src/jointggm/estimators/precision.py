@@ -52,14 +52,21 @@ class PrecisionEstimator(NetworkEstimator):
         return float(total / n_rows)
 
     def _precision_network(
-        self, summary: Summary, precision: SparseStack, info: dict[str, Any], **parts: SparseStack
+        self,
+        summary: Summary,
+        precision: SparseStack,
+        info: dict[str, Any],
+        node_values: dict[str, Floats] | None = None,
+        **parts: SparseStack,
     ) -> Network:
         # Where an indefinite estimate's diagonal is not positive, the least that a true one can be stands in.
         least = 1.0 / summary.covariances.diagonal(axis1=1, axis2=2)
         diagonal = np.where(precision.diagonal > 0.0, precision.diagonal, least)
         weights = 0.0 - precision.rescaled(diagonal**-0.5).values  # Negation would write -0.0.
-        info = {"weight": "partial correlation"} | info
-        return self._network(summary, precision.pairs, weights, info, precision=precision, **parts)
+        stacks = {"precision": precision} | parts
+        edge_values = {name: stack.values for name, stack in stacks.items()}
+        node_values = {name: stack.diagonal for name, stack in stacks.items()} | (node_values or {})
+        return self._network(summary, precision.pairs, weights, info, edge_values, node_values)
 
     def _indefinite(self) -> str | None:
         check_is_fitted(self, "network_")

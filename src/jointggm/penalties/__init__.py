@@ -14,7 +14,8 @@ EDGE_PENALTIES: dict[str, Callable[[float], EdgePenalty]] = {
     "chain": Chain,
     "cooperative": Cooperative,
 }
-FUSING = {"fused", "chain"}  # These penalise differences, so they can apply to the diagonal too.
+NODE_PENALTIES = ("perturbed-node", "co-hub")  # These do not split by edge, and have their own solver.
+FUSING = {"fused", "chain", "perturbed-node"}  # These penalise differences, so they can apply to the diagonal too.
 ORDERED = {"chain"}  # These depend on the order of the groups.
 
 

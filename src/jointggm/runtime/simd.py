@@ -161,6 +161,13 @@ def aligned_zeros(*shape: int) -> Floats:
     return array
 
 
+def padded_rows(array: Floats) -> Floats:
+    """A copy whose rows are aligned, and padded with zeros."""
+    copy = aligned_empty(*array.shape[:-1], padded(array.shape[-1]))
+    copy[..., : array.shape[-1]], copy[..., array.shape[-1] :] = array, 0.0
+    return copy
+
+
 @inlined
 def add_scaled(target: Floats, factor: float, source: Floats, length: int) -> None:
     """``target += factor * source`` over the first `length` entries and their padding."""

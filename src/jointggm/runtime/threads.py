@@ -4,6 +4,7 @@ Kernels release the GIL and run on a pool that lives for one call. numba's own `
 process under fork or under another thread pool.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,18 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 R = TypeVar("R")
 Progress = Callable[[float], object]  # Told each further share of the work that is done, from any thread.
+
+
+class Meter:
+    """Reports a falling error as progress, on a logarithmic scale."""
+
+    def __init__(self, goal: float, progress: Progress) -> None:
+        self._goal, self._progress, self._shown = min(goal, 1.0), progress, 0.0
+
+    def show(self, error: float) -> None:
+        done = max(math.log(max(error, self._goal) / 100.0) / math.log(self._goal / 100.0), self._shown)
+        self._progress(done - self._shown)
+        self._shown = done
 
 
 class Team:

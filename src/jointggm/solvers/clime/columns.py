@@ -10,7 +10,7 @@ import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.runtime.jit import compiled, compiled_methods, inlined, kernel
-from jointggm.runtime.simd import add_scaled, aligned_zeros, combine_rows, padded
+from jointggm.runtime.simd import add_scaled, combine_rows, padded, padded_rows
 from jointggm.runtime.threads import Progress, Team
 from jointggm.solvers.clime.outcome import Entries, Infeasible, rounded_up
 from jointggm.solvers.simplex import engine
@@ -73,8 +73,7 @@ def solve_columns(
 ) -> list[Entries]:
     """The answer at each of the descending `lambdas`. Layer K is the shared part, which no `epsilon` forbids."""
     n_groups, size, _ = covariances.shape
-    operator = Blocks(aligned_zeros(n_groups, size, padded(size)))
-    operator.covariances[:, :, :size] = covariances
+    operator = Blocks(padded_rows(covariances))
     costs = np.ones((1, size)) if weights is None else positive_costs(weights)
     settings = costs, math.inf if epsilon is None else epsilon * n_groups
     team = team.for_work(5000.0 * size * n_groups)

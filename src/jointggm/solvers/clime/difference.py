@@ -43,7 +43,7 @@ def solve_difference(
     for lambda1 in lambdas:
         simplex, outcome, bound = _solve(operator, simplex, lambda1, max_pivots, team)
         if outcome == INFEASIBLE:
-            raise Infeasible(bound, _quickly_solved(operator, weights, bound, team))
+            raise Infeasible(*_bracket(operator, weights, bound, team))
         answers.append(_answer(simplex, len(operator.case), outcome))
         if outcome == GAVE_UP:
             simplex = _make_simplex(operator, weights)
@@ -51,16 +51,19 @@ def solve_difference(
     return answers
 
 
-def _quickly_solved(operator: Sandwich, weights: Floats | None, bound: float, team: Team) -> float:
-    """A λ on the way down to `bound` that we have solved. Those just above it have the densest answers."""
+def _bracket(operator: Sandwich, weights: Floats | None, bound: float, team: Team) -> tuple[float, float]:
+    """Raise `bound`, and solve a λ on the way down to it. Those just above it have the densest answers."""
     simplex = _make_simplex(operator, weights)
     solved = rounded_up(float(np.abs(simplex.rows.all.offsets).max()))
     while (lambda1 := rounded_up(0.8 * solved + 0.2 * bound)) < 0.99 * solved and simplex.counters[SIZE] < 200:
-        simplex, outcome, _ = _solve(operator, simplex, lambda1, 2000, team)
-        if outcome != OPTIMAL:
+        simplex, outcome, needed = _solve(operator, simplex, lambda1, 2000, team)
+        if outcome == OPTIMAL:
+            solved = lambda1
+        elif outcome == INFEASIBLE:
+            simplex, bound = _make_simplex(operator, weights), max(needed, lambda1)
+        else:
             break
-        solved = lambda1
-    return solved
+    return bound, solved
 
 
 def _make_simplex(operator: Sandwich, weights: Floats | None) -> Simplex:

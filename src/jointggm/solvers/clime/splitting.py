@@ -15,6 +15,7 @@ from jointggm.runtime.threads import Team
 from jointggm.solvers.clime.sandwich import Sandwich
 
 _STEP, _RELAXATION = 10.0, 1.7
+_SETTLED = 0.02  # The share of the support that may still be changing. Pivots see to that sooner.
 _ROUND, _MAX_ROUNDS = 100, 40
 _MARGIN = 1e-7  # Of the largest offset. Rounding alone must not prove a problem infeasible.
 _NULL = 1e-11  # An eigenvalue that only rounding keeps from zero.
@@ -29,7 +30,7 @@ class Guess(NamedTuple):
 def cost(operator: Sandwich) -> float:
     """About the nanoseconds that `approximate` takes."""
     size = len(operator.case)
-    return 400.0 * (60_000.0 + 10.0 * size**2 + 0.16 * size**3)
+    return 400.0 * (50_000.0 + 6.0 * size**2 + 0.1 * size**3)
 
 
 def approximate(operator: Sandwich, lambda1: float, costs: Floats, team: Team) -> Guess:
@@ -46,8 +47,12 @@ def approximate(operator: Sandwich, lambda1: float, costs: Floats, team: Team) -
     def symmetrised(matrix: Floats) -> Floats:
         return 0.5 * (matrix + matrix.T) if operator.symmetric else matrix
 
+    # Single precision is twice as fast, and enough for a guess.
+    left, right, gains, damping, goal, limits, thresholds = np.array(
+        [left, right, gains, damping, target, limits, thresholds], dtype=np.float32
+    )
     # Copies of Δ and of S_0 Δ S_1 that the norm and the limits act on, and their scaled multipliers.
-    delta, image, delta_dual, image_dual = np.zeros((4, *units.shape))
+    delta, image, delta_dual, image_dual = np.zeros((4, *units.shape), dtype=gains.dtype)
     for _ in range(_MAX_ROUNDS):
         last_delta, last_dual = delta, image_dual
         for _ in range(_ROUND):
@@ -57,14 +62,14 @@ def approximate(operator: Sandwich, lambda1: float, costs: Floats, team: Team) -
             delta = _shrunk(symmetrised(point), thresholds)
             delta_dual = point - delta
             point = _RELAXATION * (left @ (gains * core) @ right.T - image) + image + image_dual
-            image_dual = _shrunk(symmetrised(point) - target, limits)
+            image_dual = _shrunk(symmetrised(point) - goal, limits)
             image = point - image_dual
         ray = _in_null_space(last_dual - image_dual, reference, case, operator.symmetric)
         bound = float((ray * target).sum() / (np.abs(ray) / units).sum()) if ray.any() else 0.0
         bound -= _MARGIN * np.abs(target * units).max()
         moved = np.count_nonzero((delta == 0.0) ^ (last_delta == 0.0))
         mismatch = abs(np.count_nonzero(delta) - np.count_nonzero(image_dual))
-        if bound > lambda1 or max(moved, 0.5 * mismatch) <= 0.005 * np.count_nonzero(delta):
+        if bound > lambda1 or max(moved, 0.5 * mismatch) <= _SETTLED * np.count_nonzero(delta):
             break
     return Guess(delta / units, -price * image_dual / units, bound)
 

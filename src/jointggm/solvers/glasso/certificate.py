@@ -26,7 +26,7 @@ from jointggm.solvers.glasso.state import Block, recall, remember
 from jointggm.solvers.sparse import Adjacency, is_dominant
 
 # Rounding forbids absolute accuracy in huge entries. Past this size the error is taken relative to it.
-_LARGEST_ABSOLUTE = 1e6
+LARGEST_ABSOLUTE = 1e6
 _TILE = 16
 
 
@@ -55,26 +55,33 @@ def certify(penalty: EdgePenalty, block: Block, team: Team, workspaces: list[Wor
     # The gradient is monotone, so the distances δ_k to the optimum, in the metric of Ω_k, satisfy
     # Σ w δ² / (1 + δ) ≤ Σ w r δ. Entry (i, j) is then off by at most δ_k sqrt(Ω_ii Ω_jj).
     distances = (residuals + total / np.sqrt(weights)) / (2.0 * (1.0 - total / math.sqrt(weights.min())))
-    gap = weights @ (residuals**2 * (0.5 + residuals / (3.0 * (1.0 - residuals))))  # ≥ −r − log(1 − r)
-    return Certificate(precision, float(gap), float((distances * error_units(block)).max()))
+    return Certificate(precision, gap_from_residuals(residuals, weights), float((distances * error_units(block)).max()))
+
+
+def gap_from_residuals(residuals: Floats, weights: Floats) -> float:
+    return float(weights @ (residuals**2 * (0.5 + residuals / (3.0 * (1.0 - residuals)))))  # ≥ −r − log(1 − r)
 
 
 def error_units(block: Block) -> Floats:
     """What turns each group's relative error into that of an entry, both as it is and with unit variances."""
     standardised = block.diagonal * block.variances[: len(block.sizes)]
-    return np.minimum(np.maximum(block.diagonal, standardised).max(axis=0), _LARGEST_ABSOLUTE)
+    return np.minimum(np.maximum(block.diagonal, standardised).max(axis=0), LARGEST_ABSOLUTE)
 
 
-def salvage(block: Block, precision: SparseStack) -> Certificate:
-    """Make a point that is far from the optimum positive definite, and take its gap from determinants."""
-    size = len(block.sizes)
+def gap_from_determinants(precision: SparseStack, covariances: Floats, weights: Floats) -> tuple[SparseStack, float]:
+    """Make a point that is far from the optimum positive definite, and take its gap. Rows of W may be padded."""
+    size = covariances.shape[1]
+    if not precision.diagonal.min() > 0.0:
+        precision = precision._replace(
+            diagonal=np.full_like(precision.diagonal, np.abs(precision.diagonal).max() or 1.0)
+        )
     # Shrinking the off-diagonal keeps the zeros, the ties and the subgradient.
     while np.isnan(log_determinants := [log_determinant(matrix) for matrix in precision.to_dense()]).any():
         precision = precision._replace(values=0.9 * precision.values)
-    traces = np.einsum("kij,kij->k", precision.to_dense(), block.covariances[:, :, :size])
-    duals = [log_determinant(matrix.copy()) for matrix in block.covariances]
-    gap = float(block.weights @ (traces - size - log_determinants - duals))
-    return Certificate(precision, math.inf if math.isnan(gap) else max(gap, 0.0), math.inf)
+    traces = np.einsum("kij,kij->k", precision.to_dense(), covariances[:, :, :size])
+    duals = [log_determinant(matrix.copy()) for matrix in covariances]
+    gap = float(weights @ (traces - size - log_determinants - duals))
+    return precision, math.inf if math.isnan(gap) else max(gap, 0.0)
 
 
 def _stack(block: Block) -> SparseStack:

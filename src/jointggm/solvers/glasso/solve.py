@@ -1,14 +1,16 @@
 """Sweeps each independent block until its certificate holds."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Ints, SparseStack
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Meter, Progress, Team
 from jointggm.solvers.descent.workspace import Workspace, make_workspace
-from jointggm.solvers.glasso.certificate import Certificate, certify, error_units, salvage
+from jointggm.solvers.glasso.certificate import Certificate, certify, error_units, gap_from_determinants
 from jointggm.solvers.glasso.schedule import Schedule
 from jointggm.solvers.glasso.screening import bundles, components
 from jointggm.solvers.glasso.start import Start, first_block, scrambled
@@ -43,14 +45,20 @@ def solve(
     screen: bool = True,
 ) -> Solution:
     """Solve until no entry can be further than `tol` from the optimum, or for `max_sweeps` sweeps."""
-    blocks = bundles(components(problem)) if screen else [np.arange(problem.covariances.shape[1])]
+    labels = components(problem) if screen else np.zeros(problem.covariances.shape[1], dtype=np.int64)
+    return solve_blocks(labels, partial(_solve_block, problem, tol, max_sweeps, start), team, progress)
+
+
+def solve_blocks(
+    labels: Ints, solver: Callable[[Ints, Team, Progress], Solution], team: Team, progress: Progress
+) -> Solution:
+    """Share out the variables' independent components, and join the answers."""
     # Neighbours in a file are often linked, and linked columns do badly in one panel.
-    blocks = [variables[scrambled(len(variables))] for variables in blocks]
+    blocks = [variables[scrambled(len(variables))] for variables in bundles(labels)]
     total = sum(len(variables) ** 2 for variables in blocks)
 
     def solve_block(variables: Ints, team: Team) -> Solution:
-        share = len(variables) ** 2 / total
-        return _solve_block(problem, variables, tol, max_sweeps, team, start, lambda done: progress(done * share))
+        return solver(variables, team, lambda done: progress(done * len(variables) ** 2 / total))
 
     large = total / team.size  # These get the whole team, one after another.
     parts = [solve_block(variables, team) for variables in blocks if len(variables) ** 2 >= large]
@@ -60,7 +68,7 @@ def solve(
 
 
 def _solve_block(
-    problem: Problem, variables: Ints, tol: float, max_sweeps: int, team: Team, start: Start | None, progress: Progress
+    problem: Problem, tol: float, max_sweeps: int, start: Start | None, variables: Ints, team: Team, progress: Progress
 ) -> Solution:
     n_sweeps = 0
     for careful in (False, True):
@@ -82,7 +90,7 @@ def _iterate(
 ) -> Certificate | None:
     """None if the iterates blew up."""
     size, workspaces = len(block.sizes), _workspaces(block, team)
-    caution, shown = 1.0, 0.0
+    caution, meter = 1.0, Meter(tol, progress)
     while True:
         n_entries = block.sizes.sum() if schedule.plan.number else 12 * size
         members = team.for_work(n_entries * len(block.weights) * (50 + 0.5 * size))
@@ -101,12 +109,10 @@ def _iterate(
         if expected * caution <= tol or is_last:
             certificate = certify(problem.penalty, block, members, workspaces)
             if certificate.error <= tol or is_last:
-                progress(1.0 - shown)
+                meter.show(0.0)
                 return _conclude(block, certificate)
             caution = min(1.2 * certificate.error / max(expected, 1e-300), 10.0 * caution)
-        done = min(max(math.log(max(expected, tol) / 100.0) / math.log(min(tol, 1.0) / 100.0), shown), 0.99)
-        progress(done - shown)
-        shown = done
+        meter.show(max(expected, 2.0 * tol))
         team.check()
 
 
@@ -116,7 +122,9 @@ def _workspaces(block: Block, team: Team) -> list[Workspace]:
 
 
 def _conclude(block: Block, certificate: Certificate) -> Certificate:
-    return certificate if certificate.gap < math.inf else salvage(block, certificate.precision)
+    if certificate.gap < math.inf:
+        return certificate
+    return Certificate(*gap_from_determinants(certificate.precision, block.covariances, block.weights), math.inf)
 
 
 def _join(parts: list[Solution], blocks: list[Ints]) -> Solution:

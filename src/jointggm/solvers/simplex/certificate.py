@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from jointggm.arrays import Floats
 from jointggm.runtime.jit import compiled, inlined
+from jointggm.runtime.simd import LANES, lane_max, load, magnitude, maximum, splat
 from jointggm.solvers.simplex.state import SENT, SIZE, Constraints, Simplex
+from jointggm.solvers.simplex.working_set import overshoot
 
 
 class Certificate(NamedTuple):
@@ -37,13 +39,12 @@ def certify(simplex: Simplex, out: Floats) -> None:
 
 @inlined
 def _worst(whole: Constraints, orientation: float) -> tuple[float, float]:
-    excess = largest = 0.0
-    for index in range(len(whole.limits)):
-        slack = abs(whole.offsets[index] + orientation * whole.products[index])
-        beyond = (slack - whole.factor[0] * whole.limits[index]) * whole.scales[index]
-        excess = beyond if beyond > excess else excess  # 0 × ∞ is NaN, and no violation.
-        largest = max(largest, abs(whole.offsets[index]) * whole.scales[index])
-    return excess, largest
+    excess = largest = splat(0.0)
+    for i in range(0, len(whole.limits), LANES):
+        scales = load(whole.scales, i)
+        excess = maximum(overshoot(whole, orientation, 1.0, i) * scales, excess)
+        largest = maximum(magnitude(load(whole.offsets, i)) * scales, largest)
+    return lane_max(excess), lane_max(largest)
 
 
 @compiled

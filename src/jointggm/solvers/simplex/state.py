@@ -79,8 +79,11 @@ def positive_costs(costs: Floats) -> Floats:
 
 def make_constraints(offsets: Floats, limits: Floats, scales: Floats) -> Constraints:
     size = len(offsets)
+    vectors = aligned_zeros(4, padded(size))[:, :size]  # Vector operations read the zeros past the end.
+    vectors[:3] = offsets, limits, scales
+    offsets, limits, scales, products = vectors
     is_working, candidates = np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64)
-    return Constraints(offsets, limits, np.ones(1), scales, aligned_zeros(size), is_working, candidates, np.empty(size))
+    return Constraints(offsets, limits, np.ones(1), scales, products, is_working, candidates, np.empty(size))
 
 
 def make_simplex(rows: Constraints, columns: Constraints, capacity: int = 56) -> Simplex:

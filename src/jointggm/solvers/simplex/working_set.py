@@ -1,11 +1,22 @@
 """Checks all rows or all columns, and brings the violated and the nearly tight into the working set."""
 
 import math
+from typing import Any
 
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.selection import keep_highest
+from jointggm.runtime.simd import LANES, lane_max, load, magnitude, maximum, splat
 from jointggm.solvers.simplex.basis import RELATIVE, fill_line, noise, wrong_sign
-from jointggm.solvers.simplex.state import COUNT, PRUNE_AT, Operator, Side
+from jointggm.solvers.simplex.state import COUNT, PRUNE_AT, Constraints, Operator, Side
+
+_NEARLY = 0.8  # Of its limit. A slack past this may join the working set.
+
+
+@inlined
+def overshoot(whole: Constraints, orientation: float, share: float, start: int) -> Any:
+    """How far a vector of slacks passes this share of their limits. 0 × ∞ is NaN, which counts as 0."""
+    slack = magnitude(load(whole.offsets, start) + splat(orientation) * load(whole.products, start))
+    return maximum(slack - splat(share * whole.factor[0]) * load(whole.limits, start), splat(0.0))
 
 
 @compiled
@@ -13,14 +24,16 @@ def find_violations(side: Side, other: Side, size: int) -> tuple[bool, int]:
     """Whether the fresh products or the other side's signs show a violation, and the number of candidates."""
     whole, allowed = side.all, 4.0 * noise(side, other, size)
     factor, violated, count = whole.factor[0], False, 0
-    for index in range(len(whole.limits)):
-        slack = abs(whole.offsets[index] + side.orientation * whole.products[index])
-        if slack > 0.8 * factor * whole.limits[index]:
+    for start in range(0, len(whole.limits), LANES):
+        if lane_max(overshoot(whole, side.orientation, _NEARLY, start)) == 0.0:
+            continue
+        for index in range(start, min(start + LANES, len(whole.limits))):
+            slack = abs(whole.offsets[index] + side.orientation * whole.products[index])
             limit = factor * whole.limits[index]
             excess = (slack - limit) * whole.scales[index]
             violated |= excess > allowed + 4.0 * RELATIVE * limit * whole.scales[index]
             whole.candidates[count], whole.scores[count] = index, excess
-            count += 1
+            count += slack > _NEARLY * limit
     for n in range(size):
         violated |= wrong_sign(other, n) > allowed
     return violated, count

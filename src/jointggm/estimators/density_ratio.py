@@ -1,0 +1,154 @@
+"""The density ratio."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jointggm import options
+from jointggm.arrays import Floats, SparseStack
+from jointggm.data.summary import Summary
+from jointggm.data.weights import pair_weights, weighted
+from jointggm.errors import InputError
+from jointggm.estimators.base import parameters
+from jointggm.estimators.difference import DifferenceEstimator
+from jointggm.network import Network
+from jointggm.runtime.threads import Progress, Team
+from jointggm.solvers.ratio.features import Features, Monomials, Tabulated
+from jointggm.solvers.ratio.newton import lengths
+from jointggm.solvers.ratio.solve import Unbounded, solve_ratio
+
+MAX_DEGREE = 8
+MAX_TABLE = 250_000_000  # The values of a user's features in one group: 2 GB.
+
+
+@parameters
+class DensityRatio(DifferenceEstimator):
+    """The change between two groups, as a sparse model of the ratio of their densities (Liu and others 2014).
+
+    With ``p_case(x) / p_reference(x) ∝ exp(Σ_{u≤v} θ_uv' f(x_u, x_v))``, it minimises::
+
+        − mean_case θ'f + log mean_reference exp(θ'f) + (ridge / 2) ‖θ‖² + λ1 Σ_{u≤v} ‖θ_uv‖₂
+
+    It is not symmetric in the groups: the reference should be the more spread out one.
+
+    Parameters
+    ----------
+    lambda1 : float
+        The larger, the fewer edges.
+    ridge : float, default=0.1
+        With 0, a small `lambda1` has no solution.
+    features : {"gaussian", "polynomial"} or callable, default="gaussian"
+        ``x_u x_v``; every ``x_u^a x_v^b`` up to `degree`, which sees changes in non-Gaussian dependence; or a
+        function of two columns, u ≤ v, on the fitted scale, that returns shape (n_rows,) or (n_rows, m).
+    degree : int, default=4
+    reference : label, optional
+        The denominator. The default is the first of `classes_`.
+    tol : float, default=1e-3
+        The fit stops when it has proved that no entry is further than this from the optimum. With no ridge,
+        it stops when the least subgradient is below ``tol / 10,000``.
+    max_iter : int, default=1000
+        The most Newton steps.
+    penalty_weights, scale, order, n_jobs, progress
+        As for `DifferentialClime`.
+
+    Attributes
+    ----------
+    delta_ : ndarray of shape (p, p)
+        For Gaussian features only: Ω_case − Ω_reference, on the fitted scale.
+    theta_ : ndarray of shape (p, p, m)
+        θ_uv for u ≤ v. Polynomial features are in the order (a, b) = (1, 1), (1, 2), … (2, 1), …
+    network_ : Network
+        One group, "CASE minus REFERENCE". Its weights are the entries of Δ, or for other features ‖θ_uv‖₂.
+    effective_sample_size_ : float
+        Of the reference rows under the importance weights. A warning says when it has collapsed.
+    case_, reference_, classes_, lambda1_, converged_, dual_gap_, error_bound_, n_iter_
+
+    Examples
+    --------
+    >>> import jointggm as jg
+    >>> data = jg.datasets.simulate(n_features=30, n_samples=500, random_state=0)
+    >>> jg.DensityRatio(lambda1=0.2).fit(data.X, data.y).delta_.shape
+    (30, 30)
+    """
+
+    lambda1: float | None = None
+    ridge: float = 0.1
+    features: str | Callable[[Floats, Floats], Any] = "gaussian"
+    degree: int = 4
+    penalty_weights: Any = None
+    tol: float = 1e-3
+    max_iter: int = 1000
+
+    @property
+    def delta_(self) -> Floats:
+        if hasattr(self, "network_") and self.network_.info["features"] != "gaussian":
+            raise AttributeError("Only Gaussian features give `delta_`. See `theta_` and `network_`.")
+        return super().delta_
+
+    @property
+    def theta_(self) -> Floats:
+        def build() -> Floats:
+            names = [name for name in self.network_.edge_values if name.startswith("_theta")]
+            return np.dstack([np.triu(self.network_.stack(name).to_dense()[0]) for name in names])
+
+        return self._built("theta", build)
+
+    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
+        lambda1, ridge = options.number("lambda1", self.lambda1), options.number("ridge", self.ridge)
+        tol, max_iter = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
+        if summary.rows is None:
+            raise InputError("The density ratio needs the rows themselves, and cannot work from covariances.")
+        reference, case = team.map(self._features, [summary.rows[k] for k in self._roles(summary)])
+        size = len(summary.variables)
+        u, v = np.triu_indices(size)
+        weights = 1.0 if self.penalty_weights is None else pair_weights(self.penalty_weights, summary.variables)[u, v]
+        l1 = weighted(lambda1, np.full(len(u), weights))
+        target, goal = case.sums(np.full(case.n_rows, 1.0 / case.n_rows)), tol * (0.5 * ridge or 1e-4)
+        try:
+            fit = solve_ratio(reference, target, l1, ridge, goal, max_iter, team)
+        except Unbounded:
+            raise InputError(
+                f"The objective is unbounded at `lambda1` = {lambda1:g}: no weighting of the reference rows comes "
+                "that near the case group. Raise `lambda1`, or use a `ridge` above 0."
+            ) from None
+        progress(1.0)
+        u, v, is_gaussian = u[fit.pairs], v[fit.pairs], self.features == "gaussian"
+        sizes = -fit.theta[:, 0] * (1 + (u == v)) if is_gaussian else lengths(fit.theta)
+        values, diagonal = np.column_stack([sizes, fit.theta]), np.zeros((1 + target.shape[1], size))
+        diagonal[:, u[u == v]] = values[u == v].T
+        layers = SparseStack.from_unordered(np.column_stack([u, v])[u != v], values[u != v], diagonal)
+        info: dict[str, Any] = {"features": self.features if isinstance(self.features, str) else "custom"}
+        info |= {"lambda1": lambda1, "ridge": ridge, "converged": fit.violation <= goal, "n_iter": fit.n_steps}
+        info |= {"dual_gap": fit.gap, "error_bound": 2.0 * fit.violation / ridge if fit.gap < np.inf else np.inf}
+        info |= {"effective_sample_size": float(1.0 / (fit.weights @ fit.weights))}
+        info |= {} if is_gaussian else {"weight": "size of change"}
+        thetas = {f"_theta{n}": layers.only(1 + n) for n in range(target.shape[1])}
+        return self._difference_network(summary, layers.only(0), info, **thetas)
+
+    def _features(self, rows: Floats) -> Features:
+        if callable(self.features):
+            return Tabulated(_tabulate(self.features, rows))
+        if options.choice("features", self.features, ("gaussian", "polynomial")) == "gaussian":
+            return Monomials(rows, None)
+        if options.count("degree", self.degree, least=2) > MAX_DEGREE:
+            raise InputError(f"`degree` must be at most {MAX_DEGREE}, not {self.degree}.")
+        return Monomials(rows, self.degree)
+
+
+def _tabulate(function: Callable[[Floats, Floats], Any], rows: Floats) -> Floats:
+    columns, pairs = rows.T.copy(), np.column_stack(np.triu_indices(rows.shape[1]))
+    columns.flags.writeable = False
+    shape = np.shape(function(columns[0], columns[0]))
+    if len(shape) not in (1, 2) or shape[0] != len(rows) or 0 in shape:
+        raise InputError(
+            f"`features` must return a value or a row for each of the {len(rows)} rows, not shape {shape}."
+        )
+    if len(pairs) * np.prod(shape) > MAX_TABLE:
+        raise InputError(f"`features` would give more than the limit of {MAX_TABLE:,} values. Fit fewer variables.")
+    table = np.empty((len(pairs), np.prod(shape) // len(rows), len(rows)))
+    for block, (u, v) in zip(table, pairs, strict=True):
+        block[:] = np.transpose(function(columns[u], columns[v]))
+    if not np.isfinite(table).all():
+        raise InputError("`features` returned a missing or infinite value.")
+    return table

@@ -1,0 +1,92 @@
+"""Newton's method on the dual, whose unknowns are the importance weights w of the reference rows.
+
+It minimises Σ w log w + Σ (‖target − F w‖ − l1)₊² / (2 ridge). Then θ is that residual, shrunk, over the ridge.
+A step costs a system in the rows or in the active features, whichever are fewer.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from jointggm.arrays import Floats
+
+
+class Subproblem(NamedTuple):
+    features: Floats  # (n_pairs, width, n_rows) F
+    target: Floats  # (n_pairs, width)
+    l1: Floats
+    ridge: float
+
+
+class Point(NamedTuple):
+    logits: Floats  # log w
+    weights: Floats
+    pull: Floats
+    kept: Floats  # The share of each pair's pull that shrinking leaves.
+    theta: Floats
+    value: float
+
+
+def normalised(logits: Floats) -> tuple[Floats, Floats]:
+    """log w and w, for weights that sum to 1."""
+    weights = np.exp(logits - (top := logits.max()))
+    return logits - top - np.log(total := weights.sum()), weights / total
+
+
+def lengths(vectors: Floats) -> Floats:
+    norms: Floats = np.sqrt(np.einsum("mb,mb->m", vectors, vectors))
+    return norms
+
+
+def evaluate(problem: Subproblem, logits: Floats) -> Point:
+    logits, weights = normalised(logits)
+    pull = problem.target - (problem.features.reshape(-1, len(logits)) @ weights).reshape(problem.target.shape)
+    norms = lengths(pull)
+    kept = np.maximum(norms - problem.l1, 0.0) / np.maximum(norms, 1e-300)
+    theta = pull * (kept / problem.ridge)[:, None]
+    return Point(logits, weights, pull, kept, theta, weights @ logits + 0.5 * problem.ridge * np.vdot(theta, theta))
+
+
+def step(problem: Subproblem, point: Point) -> tuple[Point, float]:
+    """The next point, and the Newton decrement, which is about twice what the step gained."""
+    n_rows, weights = len(point.weights), point.weights
+    mismatch = point.logits - point.theta.ravel() @ problem.features.reshape(-1, n_rows)
+    mismatch -= weights @ mismatch
+    factors, roots = _curvature_factors(problem, point), np.sqrt(weights)
+    factors -= (factors @ weights)[:, None]
+    scaled = factors * roots
+    if len(scaled) < n_rows:
+        response = _solve_with_identity(scaled @ scaled.T, scaled @ (roots * mismatch))
+    else:
+        response = scaled @ _solve_with_identity(scaled.T @ scaled, roots * mismatch)
+    direction = response @ factors - mismatch
+    decrement = -float((weights * mismatch) @ direction)
+    # The model does not see rows of tiny weight, and must not lift one above all the others.
+    rising = direction > 1.0
+    length = float(np.min((3.0 - point.logits[rising]) / direction[rising], initial=1.0))
+    for _ in range(40):
+        trial = evaluate(problem, point.logits + length * direction)
+        if trial.value <= point.value - 1e-4 * length * decrement + 1e-14 * (1.0 + abs(point.value)):
+            break
+        length *= 0.5
+    return trial, max(decrement, float(np.abs(trial.weights - weights).sum()) ** 2)
+
+
+def _curvature_factors(problem: Subproblem, point: Point) -> Floats:
+    """The active features, times the root of the derivative of θ in the pull."""
+    active = np.flatnonzero(point.kept)
+    factors = problem.features[active]
+    if factors.shape[1] > 1:
+        unit, root = point.pull[active] / lengths(point.pull[active])[:, None], np.sqrt(point.kept[active])[:, None]
+        factors = root[:, :, None] * factors + ((1.0 - root) * unit)[:, :, None] * (unit[:, None] @ factors)
+    scaled: Floats = factors.reshape(-1, len(point.weights)) * problem.ridge**-0.5
+    return scaled
+
+
+def _solve_with_identity(gram: Floats, right: Floats) -> Floats:
+    if not len(gram):
+        return right
+    gram.flat[:: len(gram) + 1] += 1.0 + 1e-15 * gram.trace()
+    solution: Floats = scipy.linalg.lapack.dposv(gram.T, right, lower=True, overwrite_a=True)[1]
+    return solution

@@ -1,0 +1,1 @@
+"""Regressions of each variable on all the others, from covariances alone."""
