@@ -1,6 +1,6 @@
 """The density ratio, against an accelerated proximal gradient on the explicit features
 
-The peer has backtracking and restarts, and is stopped from outside at its first iterate within 1e-3 of the optimum.
+The peer is FISTA with backtracking, and is stopped from outside at its first iterate within 1e-3 of the optimum.
 """
 
 import time
@@ -37,7 +37,7 @@ def _peer_time(X, y, model):
             if logsumexp(reference @ new) - logsumexp(scores) <= expected @ move + move @ move / (2.0 * step) + 1e-15:
                 break
             step /= 2.0
-        streak = streak + 1 if move @ (new - theta) > 0.0 else 0
+        streak = streak + 1
         theta, ahead = new, new + streak / (streak + 3.0) * (new - theta)
     return time.perf_counter() - started
 

@@ -73,9 +73,12 @@ def solve_linear_program(A, b, costs, lambda1):
     A = scipy.sparse.csc_array(A)[:, allowed]
     rows = LinearConstraint(scipy.sparse.hstack([A, -A]), b - lambda1, b + lambda1)
     result = milp(np.tile(costs[allowed], 2), constraints=rows)
-    if result.status == 4:  # Its simplex method can lose its way on an infeasible problem.
-        stacked, limits = scipy.sparse.vstack([rows.A, -rows.A]), np.append(rows.ub, -rows.lb)
-        result = linprog(np.tile(costs[allowed], 2), stacked, limits, method="highs-ipm")
+    if result.status == 4:  # It can lose its way on an infeasible problem. The least feasible lambda1 always exists.
+        slack = -np.ones((len(b), 1))
+        stacked = scipy.sparse.block_array([[rows.A, slack], [-rows.A, slack]])
+        least = linprog(np.append(np.zeros(rows.A.shape[1]), 1.0), stacked, np.append(b, -b))
+        if least.status == 0 and least.fun > lambda1:
+            return None
     if result.status == 2:
         return None
     assert result.status == 0, result.message

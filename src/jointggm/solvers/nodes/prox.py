@@ -66,6 +66,19 @@ def ascend(dual: Dual, bundles: Ints, order: Ints) -> float:
 
 
 @kernel
+def push(z: Floats, memory: Floats, streak: int) -> int:
+    """Nesterov's momentum, with `memory` for the last z and its last push. Returns the next streak."""
+    agreement = 0.0
+    for n in range(len(z) if streak else 0):
+        agreement += (z[n] - memory[0, n]) * (z[n] - memory[0, n] - memory[1, n])
+    streak = streak + 1 if agreement > 0.0 else 1
+    for n in range(len(z)):
+        memory[0, n], memory[1, n] = z[n], (streak - 1.0) / (streak + 2.0) * (z[n] - memory[0, n])
+        z[n] += memory[1, n]
+    return streak
+
+
+@kernel
 def read_primal(dual: Dual, x: Floats) -> None:
     for k in range(len(x)):
         for j in range(len(dual.l1)):

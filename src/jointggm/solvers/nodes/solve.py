@@ -14,8 +14,9 @@ from jointggm.solvers.glasso.screening import components
 from jointggm.solvers.glasso.solve import Solution, solve_blocks
 from jointggm.solvers.glasso.state import Problem
 from jointggm.solvers.nodes.certificate import certify, node_scores
-from jointggm.solvers.nodes.prox import Dual, aim, ascend, make_dual, read_primal
+from jointggm.solvers.nodes.prox import Dual, aim, ascend, make_dual, push, read_primal
 
+_ROUGH_PASSES, _EXACT_PASSES = 20, 1000  # The most in one prox: for an iteration, and for a certificate.
 _MEMORY = 8
 _REVIEWS = (3, 8, 16, 32, 64, 128, 256, 512)  # The iterations at which the metric may change.
 
@@ -72,13 +73,14 @@ class _Splitting:
         # An order that the data decide, and the order of the columns does not.
         self.order = np.argsort(-np.einsum("kij,kij->j", samples, samples), kind="stable")
         self.anderson = Anderson(samples.size, _MEMORY)
+        self.memory = np.zeros((2, self.dual.z.size))
         self.length = math.inf  # Of the last residual.
 
     def run(self, tol: float, max_iter: int, progress: Progress) -> Solution:
         caution, meter = 1.0, Meter(tol, progress)
         for n in range(1, max_iter + 1):
             self.team.check()
-            sparse = self._prox(0.1 * self.length, 10)
+            sparse = self._prox(0.1 * self.length, _ROUGH_PASSES)
             smooth = self._likelihood_prox(2.0 * sparse - self.point)
             residual = (smooth - sparse) * self.root_curvatures
             self.length = math.sqrt(np.vdot(residual, residual))
@@ -86,7 +88,7 @@ class _Splitting:
             expected = self.length * np.maximum(diagonal, diagonal * self.samples.diagonal(axis1=1, axis2=2)).max()
             expected = min(expected, 1e6 * self.length) / math.sqrt(self.weights.min())
             if expected * caution <= tol or n == max_iter:
-                self._prox(self.length**2, 300)
+                self._prox(max(self.length**2, 1e-14), _EXACT_PASSES)
                 certificate = certify(self.dual, self.samples, self.weights)
                 if certificate.error <= tol or n == max_iter or self.length < 1e-13:
                     break
@@ -104,7 +106,7 @@ class _Splitting:
         for _ in range(2):
             self.order = self.order[::-1].copy()
             self.dual.z[:], self.dual.mu[:] = 0.0, 0.0
-            self._prox(max(1e-3 * self.length, 1e-12), 300)
+            self._prox(max(0.1 * self.length, 1e-12), _EXACT_PASSES)
             found.append(node_scores(self.dual))
         return 0.5 * (found[0] + found[1])
 
@@ -130,10 +132,16 @@ class _Splitting:
     def _prox(self, accuracy: float, max_passes: int) -> Floats:
         aim(self.dual, self.point)
         batches = np.array_split(np.arange(len(self.dual.z)), min(len(self.dual.z), self.dual.z.size // 3_000_000 + 1))
-        for _ in range(max_passes):
+        z, streak = self.dual.z, 0
+        for n in range(max_passes):
             self.team.check()
-            if sum(ascend(self.dual, bundles, self.order) for bundles in batches) <= accuracy**2:
+            # Among more than two groups, z creeps around cycles of links. Momentum is stable there and back.
+            way = slice(None, None, -1 if n % 2 else 1)
+            if sum(ascend(self.dual, part[way].copy(), self.order[way].copy()) for part in batches[way]) <= accuracy**2:
                 break
+            if n % 2 and n < max_passes - 1:
+                streak = push(z.reshape(-1), self.memory, streak)
+                aim(self.dual, self.point)
         sparse = np.empty_like(self.point)
         read_primal(self.dual, sparse)
         return sparse
