@@ -88,7 +88,8 @@ def test_screening_changes_nothing(is_hub):
     data = simulate(n_features=130, graph="block", n_samples=[400, 800], random_state=2)
     problem = Problem(covariances_of(data.X, data.y)[0], sample_weights(data.y), 0.22, Group(0.0))
     settings = problem, NodePenalty(is_hub, True, 0.1), 1e-4, 500, Team(), lambda share: None
-    (split, scores), (whole, expected) = (solve_nodes(*settings, screen) for screen in (True, False))
+    split, whole = (solve_nodes(*settings, screen) for screen in (True, False))
+    scores, expected = split.scores, whole.scores
     np.testing.assert_allclose(split.precision.to_dense(), whole.precision.to_dense(), atol=2e-4)
     assert scores.sum() == pytest.approx(expected.sum(), abs=1e-3)
 

@@ -11,6 +11,14 @@ class NotTwoGroups(InputError):
     """A method for two groups was given another number."""
 
 
+class NoEstimate(InputError):
+    """At these penalties the problem is infeasible or unbounded, or its answer too dense. Larger ones may work."""
+
+
+class TooLarge(NoEstimate):
+    """The job would not fit in memory."""
+
+
 class EstimateWarning(UserWarning):
     """The fit succeeded, but its result needs care."""
 

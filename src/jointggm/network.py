@@ -5,7 +5,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -49,12 +49,30 @@ class Network:
     node_values: Mapping[str, Floats] = field(default_factory=dict)
     info: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def n_edges(self) -> int:
+        """The number of pairs that are linked in any group."""
+        return int(np.count_nonzero(self.weights.any(axis=1)))
+
+    def path(self) -> pd.DataFrame:
+        """A row for each point that the search for penalties tried: see the estimators' `path_`."""
+        given = {name: self.info[name] for name in ("lambda1", "lambda2") if name in self.info}
+        given |= {
+            "branch": 0,
+            "n_edges": self.n_edges,
+            "criterion": None,
+            "converged": self.info.get("converged", True),
+        }
+        table = pd.DataFrame(self.info.get("path", [given | {"chosen": True, "note": ""}]))
+        return table.astype({"n_edges": "Int64", "criterion": float})
+
     def edges(self) -> pd.DataFrame:
         """A row for each edge of each group.
 
         The columns are ``source``, ``target``, ``group``, ``weight``, then `edge_values`, then ``n_groups``,
         the number of groups with this edge, and ``status``: "shared" if all groups have it with one sign,
-        "opposite" if it has both signs, and otherwise "specific". In a difference, whose one group is named
+        "opposite" if it has both signs, "incomplete" if it would be shared but for groups in which one of its
+        variables is unmeasured, and otherwise "specific". In a difference, whose one group is named
         "CASE minus REFERENCE", the status is the sign of the weight: "positive" or "negative".
         """
         pair, group = np.nonzero(self.weights)
@@ -192,7 +210,12 @@ class Network:
             return {"positive": positive[:, 0], "negative": negative[:, 0]}
         shared = positive.all(axis=1) | negative.all(axis=1)
         opposite = positive.any(axis=1) & negative.any(axis=1)
-        return {"shared": shared, "opposite": opposite, "specific": self.weights.any(axis=1) & ~(shared | opposite)}
+        statuses = {"shared": shared, "opposite": opposite, "specific": self.weights.any(axis=1) & ~(shared | opposite)}
+        if "measured" in self.node_values:
+            is_absent = (self.weights == 0.0) & self.node_values["measured"].T[self.pairs].all(axis=1)
+            statuses["incomplete"] = statuses["specific"] & ~is_absent.any(axis=1)
+            statuses["specific"] = statuses["specific"] & is_absent.any(axis=1)
+        return statuses
 
     def _degrees(self, pairs: Ints, weights: Floats | None = None) -> np.ndarray:
         return np.bincount(pairs.ravel(), weights, minlength=len(self.variables))
@@ -206,14 +229,6 @@ class Network:
             and all(values.shape == (n_pairs, n_groups) for values in [self.weights, *self.edge_values.values()])
             and all(values.shape == (n_groups, size) for values in self.node_values.values())
         )
-
-
-def plain_labels(labels: Sequence[Any] | np.ndarray) -> list[Any]:
-    """Labels as JSON can hold them: numbers stay numbers, and all else becomes text."""
-    unwrapped = [
-        label.item() if isinstance(label, np.generic) and label.dtype.kind in "biuf" else label for label in labels
-    ]
-    return [label if isinstance(label, int | float) else str(label) for label in unwrapped]
 
 
 def _with_prefix(archive: Mapping[str, Floats], prefix: str) -> dict[str, Floats]:

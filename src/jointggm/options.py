@@ -38,6 +38,21 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def share(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0.0 < float(value) < 1.0:
+        raise InputError(f"`{name}` must be a number between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def seed(value: Any) -> int:
+    """`random_state` as one number, from which each task derives a stream of its own."""
+    if isinstance(value, Integral) and int(value) >= 0:
+        return int(value)
+    if value is None or isinstance(value, np.random.Generator | np.random.RandomState):
+        return int.from_bytes((value or np.random.default_rng()).bytes(4))
+    raise InputError(f"`random_state` must be a whole number of 0 or more, or a random generator, not {value!r}.")
+
+
 def jobs(value: Any) -> int | None:
     if value is not None and (not isinstance(value, Integral) or value == 0):
         raise InputError(f"`n_jobs` must be a number of threads, or -1 for every core, not {value!r}.")

@@ -25,19 +25,21 @@ def encode_groups(y: Any, n_rows: int, order: Sequence[Any] | None = None) -> tu
     return groups, np.argsort(positions)[codes]
 
 
-def factorize(y: Any, n_rows: int) -> tuple[Ints, np.ndarray]:
+def factorize(y: Any, n_rows: int, option: str = "y", noun: str = "group") -> tuple[Ints, np.ndarray]:
     """Each row's index among the labels, and the labels as they first appear."""
     if y is None:
         return np.zeros(n_rows, dtype=np.int64), np.array([ONLY_GROUP], dtype=object)
     # NumPy would turn a NaN in a list of words into the word "nan".
     values = np.asarray(pd.Series(y) if isinstance(y, list | tuple) and np.ndim(y) == 1 else y)
     if values.shape not in ((n_rows,), (n_rows, 1)):
-        raise InputError(f"y must hold one group label for each of the {n_rows} rows, but has shape {values.shape}.")
+        raise InputError(
+            f"{option} must hold one {noun} label for each of the {n_rows} rows, but has shape {values.shape}."
+        )
     codes, labels = pd.factorize(values.ravel())
     if (missing := np.flatnonzero(codes < 0)).size:
-        raise InputError(f"The group is missing in {len(missing)} of the rows, first in row {missing[0] + 1}.")
+        raise InputError(f"The {noun} is missing in {len(missing)} of the rows, first in row {missing[0] + 1}.")
     if len({str(label) for label in labels}) < len(labels):
-        raise InputError(f"The group labels mix numbers with text that reads the same: {listing(labels)}.")
+        raise InputError(f"The {noun} labels mix numbers with text that reads the same: {listing(labels)}.")
     return codes, labels
 
 
@@ -85,3 +87,11 @@ def _as_numbers(labels: np.ndarray) -> list[Any] | None:
 def _natural_key(text: str) -> list[Any]:
     """Sorts "day5" before "day10"."""
     return [float(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", text))]
+
+
+def plain_labels(labels: np.ndarray) -> list[Any]:
+    """Labels as JSON can hold them: numbers stay numbers, and all else becomes text."""
+    unwrapped = [
+        label.item() if isinstance(label, np.generic) and label.dtype.kind in "biuf" else label for label in labels
+    ]
+    return [label if isinstance(label, int | float) else str(label) for label in unwrapped]

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from jointggm.arrays import Floats
+from jointggm.correlations.pairwise import repair
 from jointggm.data.groups import order_groups
 from jointggm.data.rows import column_names, default_names
-from jointggm.data.summary import Summary, check_size, fitted_scales
+from jointggm.data.summary import Summary, fitted_scales, unmeasured_notes
 from jointggm.errors import InputError, listing
 from jointggm.runtime.lapack import log_determinant
 
 ROUNDING = 1e-6  # In a correlation. Single precision and six printed digits stay within it.
+_PRINTED = 0.01  # What two printed decimals can do to an eigenvalue, over the root of the size.
 
 
 def summarise_covariances(
@@ -31,7 +33,9 @@ def summarise_covariances(
     labels, given = pd.Series(list(covariances)).to_numpy(), list(covariances.values())
     names = column_names(given[0])
     variables = names or default_names(len(given[0]) if hasattr(given[0], "__len__") else 1)
-    check_size(len(labels), len(variables))
+    if names and all(isinstance(matrix, pd.DataFrame) for matrix in given):
+        variables = list(dict.fromkeys(name for matrix in given for name in column_names(matrix) or []))
+        given = [_among(variables, matrix, label) for matrix, label in zip(given, labels, strict=True)]
     groups, positions = order_groups(labels, order)
     counts = by_group(n_samples, labels, "n_samples")[positions]
     if (counts < 2).any():
@@ -40,11 +44,26 @@ def summarise_covariances(
     stack = np.array([square_matrix(given[k], variables, title) for k, title in zip(positions, titles, strict=True)])
     for matrix, title in zip(stack, titles, strict=True):
         _check_entries(matrix, variables, title)
-    scales = fitted_scales(stack.diagonal(axis1=1, axis2=2), counts, scale, variables, groups)
-    for matrix, factors, title in zip(stack, scales, titles, strict=True):
-        _check_definite(matrix, variables, title)
+    variances = stack.diagonal(axis1=1, axis2=2).copy()
+    scales, measured = fitted_scales(variances, counts, scale, variables), variances > 0.0
+    notes = unmeasured_notes(measured, variables, groups)
+    for matrix, factors, is_measured, title in zip(stack, scales, measured, titles, strict=True):
+        if matrix[~is_measured].any():
+            raise InputError(f"{title} is indefinite: a variable with no variance has a covariance.")
+        matrix[~is_measured, ~is_measured] = 1.0
+        notes += _make_definite(matrix, variables, title)
         matrix[:] = (matrix + matrix.T) / np.outer(2.0 * factors, factors)
-    return Summary(variables, groups, counts, None, scales, stack), names is not None
+    variances = stack.diagonal(axis1=1, axis2=2).copy()
+    return Summary(
+        variables, groups, counts, counts, scales, variances, measured, stack, notes=tuple(notes)
+    ), names is not None
+
+
+def _among(variables: list[str], matrix: pd.DataFrame, label: Any) -> pd.DataFrame:
+    """A group that lacks a variable has no variance in it."""
+    own = column_names(matrix) or []
+    square = pd.DataFrame(square_matrix(matrix, own, f"The covariance of group {str(label)!r}"), own, own)
+    return square.reindex(index=variables, columns=variables, fill_value=0.0)
 
 
 def by_group(numbers: Any, labels: np.ndarray, option: str) -> Floats:
@@ -95,12 +114,19 @@ def _check_entries(matrix: Floats, variables: list[str], title: str) -> None:
         raise InputError(f"{title} is not positive semidefinite: {name!r} has a negative variance.")
 
 
-def _check_definite(matrix: Floats, variables: list[str], title: str) -> None:
+def _make_definite(matrix: Floats, variables: list[str], title: str) -> list[str]:
+    """Repair no more than rounding can have done, as in a published table. Returns the notes on that."""
     spreads = np.sqrt(matrix.diagonal())
     if (uneven := np.abs(matrix - matrix.T) > ROUNDING * np.outer(spreads, spreads)).any():
         raise InputError(f"{title} is not symmetric {where(uneven, variables)}.")
-    if not is_positive_definite(matrix, margin=-ROUNDING * math.sqrt(len(matrix))):
+    if is_positive_definite(matrix, margin=-ROUNDING * math.sqrt(len(matrix))):
+        return []
+    is_printed = (matrix.diagonal() == 1.0).all() and np.array_equal(matrix, matrix.round(4))
+    if not is_printed or not is_positive_definite(matrix, margin=-_PRINTED * math.sqrt(len(matrix))):
         raise InputError(f"{title} is indefinite. No data have it: a covariance is positive semidefinite.")
+    return [
+        f"{title} was repaired to be positive semidefinite, which moved no entry by more than {repair(matrix):.2g}."
+    ]
 
 
 def where(mask: np.ndarray, variables: list[str]) -> str:

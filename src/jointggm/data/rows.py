@@ -13,21 +13,26 @@ from jointggm.errors import InputError, listing
 
 
 def numeric_rows(X: Any) -> tuple[Floats, list[str]]:
-    """The finite values of a table, and its column names."""
+    """The values of a table, with NaN for a missing cell, and its column names."""
     names = column_names(X)
     if names is not None:
-        X = _frame_values(X if isinstance(X, pd.DataFrame) else pd.DataFrame(X.to_numpy()).infer_objects(), names)
+        X = _frame_values(as_frame(X), names)
     is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0
     values = X if is_plain else _converted(X)  # scikit-learn's checks take as long as a small fit.
     names = names or default_names(values.shape[1])
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        kind = "a missing value (NaN)" if np.isnan(values[row, column]) else "an infinite value (inf)"
-        raise InputError(
-            f"Column {names[column]!r} has {kind} in row {row + 1}. "
-            f"Every cell must be a finite number, and {np.count_nonzero(~np.isfinite(values))} in all are not."
-        )
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise InputError(f"Column {names[column]!r} has an infinite value (inf) in row {row + 1}.")
     return values, names
+
+
+def as_frame(table: Any) -> pd.DataFrame:
+    """A pandas or polars frame or column, an array or a mapping, with each column of its own type."""
+    if isinstance(table, pd.DataFrame):
+        return table
+    if hasattr(table, "columns"):
+        return pd.DataFrame(table.to_numpy(), columns=table.columns).infer_objects()
+    return pd.DataFrame(table).infer_objects()
 
 
 def _converted(X: Any) -> Any:

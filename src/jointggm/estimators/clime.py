@@ -2,21 +2,32 @@
 
 from typing import Any
 
+import numpy as np
+
 from jointggm import options
 from jointggm.arrays import Floats, SparseStack
+from jointggm.correlations.gram import strongest
 from jointggm.data.summary import Summary
 from jointggm.estimators.base import parameters
 from jointggm.estimators.linear_program import LinearProgramEstimator
 from jointggm.estimators.precision import PrecisionEstimator, definiteness
 from jointggm.network import Network
 from jointggm.runtime.threads import Progress, Team
+from jointggm.selection.family import Plane
 from jointggm.solvers.clime.columns import solve_columns
 from jointggm.solvers.clime.mirror import smaller_of_mirrored
 from jointggm.solvers.clime.outcome import Entries
 
 
+class _ColumnEstimator(LinearProgramEstimator, PrecisionEstimator):
+    def _plane(self, summary: Summary) -> Plane:
+        """A column's first edge comes when its diagonal entry, 1 − λ, times a correlation passes λ."""
+        largest = min(strongest(summary.covariances, 1.0 / summary.variances.max(axis=1)), 1.0)
+        return Plane(largest / (1.0 + largest), summary.densest())
+
+
 @parameters
-class Clime(LinearProgramEstimator, PrecisionEstimator):
+class Clime(_ColumnEstimator):
     """Each group's sparsest approximate inverse of its covariance (Cai, Liu and Luo 2011).
 
     For each group and column j, minimises ``‖u‖₁`` subject to ``‖S u − e_j‖∞ ≤ λ1``. Of two mirrored entries
@@ -24,7 +35,7 @@ class Clime(LinearProgramEstimator, PrecisionEstimator):
 
     Parameters
     ----------
-    lambda1 : float
+    lambda1 : float, optional
         The larger, the fewer edges. From 1 on, the answer is zero.
     penalty_weights : symmetric array or data frame of shape (p, p), optional
         Weights the l1 norm entry by entry, the diagonal included. Infinity forbids an entry.
@@ -33,7 +44,7 @@ class Clime(LinearProgramEstimator, PrecisionEstimator):
         The answer is a vertex, so it does not depend on `tol`.
     max_iter : int, default=100000
         The most pivots in one program.
-    scale, order, n_jobs, progress
+    Others
         As for `JointGraphicalLasso`.
 
     Attributes
@@ -51,6 +62,9 @@ class Clime(LinearProgramEstimator, PrecisionEstimator):
     True
     """
 
+    def _usable(self, summary: Summary) -> Summary:
+        return summary
+
     def _solve(
         self, summary: Summary, lambdas: Floats, weights: Floats | None, team: Team, progress: Progress
     ) -> list[Entries]:
@@ -62,7 +76,7 @@ class Clime(LinearProgramEstimator, PrecisionEstimator):
 
 
 @parameters
-class Simule(LinearProgramEstimator, PrecisionEstimator):
+class Simule(_ColumnEstimator):
     """Precision matrices that are a shared part plus an individual part (Wang, Singh and Qi 2017).
 
     For each column j, minimises ``Σ_k ‖u_k‖₁ + ε K ‖s‖₁`` subject to ``‖S_k (u_k + s) − e_j‖∞ ≤ λ1`` in every
@@ -74,7 +88,7 @@ class Simule(LinearProgramEstimator, PrecisionEstimator):
     epsilon : float, default=0.45
         The smaller, the more is shared. An entry is shared when more than K (1 + ε) / 2 groups give it one
         sign, so from 1 on nothing is.
-    lambda1, penalty_weights, tol, max_iter, scale, order, n_jobs, progress
+    Others
         As for `Clime`. `penalty_weights` weights both norms, which is W-SIMULE.
 
     Attributes
@@ -116,5 +130,15 @@ class Simule(LinearProgramEstimator, PrecisionEstimator):
         precision = layers._replace(values=values[:, :-1], diagonal=diagonal[:-1])
         shared = layers._replace(values=values[:, [-1] * n_groups], diagonal=diagonal[[-1] * n_groups])
         individual = SparseStack(pairs, precision.values - shared.values, precision.diagonal - shared.diagonal)
-        info = info | {"epsilon": float(self.epsilon)} | definiteness(precision, summary)
+        info = info | {"epsilon": float(self.epsilon), "fuses": True} | definiteness(precision, summary)
         return self._precision_network(summary, precision, info, shared=shared, individual=individual)
+
+    def _parts(self, network: Network, precision: SparseStack) -> dict[str, SparseStack]:
+        """Where there was a shared part, it is now the median of the groups."""
+        pairs, values, diagonal = precision
+        common = np.where(network.edge_values["shared"], np.median(values, axis=1, keepdims=True), 0.0)
+        own = np.where(network.node_values["shared"], np.median(diagonal, axis=0), 0.0)
+        return {
+            "shared": SparseStack(pairs, common, own),
+            "individual": SparseStack(pairs, values - common, diagonal - own),
+        }

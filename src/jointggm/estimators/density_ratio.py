@@ -1,19 +1,25 @@
 """The density ratio."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jointggm import options
-from jointggm.arrays import Floats, SparseStack
+from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.data.preparation import FROM_ROWS
+from jointggm.data.sample import Sample
 from jointggm.data.summary import Summary
 from jointggm.data.weights import pair_weights, weighted
-from jointggm.errors import InputError
+from jointggm.errors import InputError, NoEstimate, listing
 from jointggm.estimators.base import parameters
 from jointggm.estimators.difference import DifferenceEstimator
 from jointggm.network import Network
+from jointggm.runtime import memory
 from jointggm.runtime.threads import Progress, Team
+from jointggm.selection.differences import refit_features
+from jointggm.selection.family import Penalties, Plane, Refit
 from jointggm.solvers.ratio.features import Features, Monomials, Tabulated
 from jointggm.solvers.ratio.newton import lengths
 from jointggm.solvers.ratio.solve import Unbounded, solve_ratio
@@ -34,7 +40,7 @@ class DensityRatio(DifferenceEstimator):
 
     Parameters
     ----------
-    lambda1 : float
+    lambda1 : float, optional
         The larger, the fewer edges.
     ridge : float, default=0.1
         With 0, a small `lambda1` has no solution.
@@ -49,8 +55,8 @@ class DensityRatio(DifferenceEstimator):
         it stops when the least subgradient is below ``tol / 10,000``.
     max_iter : int, default=1000
         The most Newton steps.
-    penalty_weights, scale, order, n_jobs, progress
-        As for `DifferentialClime`.
+    Others
+        As for `DifferentialClime`. `correlation` may be "pearson" or "normal-scores". It uses the complete rows.
 
     Attributes
     ----------
@@ -72,11 +78,9 @@ class DensityRatio(DifferenceEstimator):
     (30, 30)
     """
 
-    lambda1: float | None = None
     ridge: float = 0.1
     features: str | Callable[[Floats, Floats], Any] = "gaussian"
     degree: int = 4
-    penalty_weights: Any = None
     tol: float = 1e-3
     max_iter: int = 1000
 
@@ -94,32 +98,102 @@ class DensityRatio(DifferenceEstimator):
 
         return self._built("theta", build)
 
-    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
-        lambda1, ridge = options.number("lambda1", self.lambda1), options.number("ridge", self.ridge)
-        tol, max_iter = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
+    def _summarise(self, sample: Sample, team: Team) -> Summary:
+        """Features need whole rows. A variable that a group lacks altogether does not count against them."""
+        if self.correlation not in FROM_ROWS:
+            raise InputError(f"The density ratio works on rows, so `correlation` must be one of {listing(FROM_ROWS)}.")
+        missing = np.isnan(sample.values)
+        if missing.any():
+            is_common = ~np.any([missing[rows].all(axis=0) for rows in sample.members()], axis=0)
+            kept = np.flatnonzero(~missing[:, is_common].any(axis=1))
+            if np.bincount(sample.codes[kept], minlength=len(sample.groups.labels)).min() < 2:
+                raise InputError(
+                    "The density ratio needs complete rows, and a group has fewer than two. Use differential CLIME."
+                )
+            note = f"Left out {len(missing) - len(kept):,} rows with missing cells: this method needs whole rows."
+            sample = sample.take(kept)._replace(notes=(*sample.notes, *[note] * (len(kept) < len(missing))))
+        return super()._summarise(sample, team)
+
+    def _usable(self, summary: Summary) -> Summary:
         if summary.rows is None:
             raise InputError("The density ratio needs the rows themselves, and cannot work from covariances.")
-        reference, case = team.map(self._features, [summary.rows[k] for k in self._roles(summary)])
-        size = len(summary.variables)
-        u, v = np.triu_indices(size)
+        return super()._usable(summary)
+
+    def _plane(self, summary: Summary) -> Plane:
+        if self.features == "gaussian":
+            return super()._plane(summary)
+        reference, target = self._both(summary, Team())
+        change = lengths(target - reference.sums(np.full(reference.n_rows, 1.0 / reference.n_rows)))
+        return Plane(float(change.max()), max(0.25 * summary.n_effective.sum() / target.shape[1], 1.0))
+
+    def _judge(self, summary: Summary, network: Network, team: Team) -> Refit:
+        if self.features == "gaussian":
+            return super()._judge(summary, network, team)
+        variables, places = np.unique(np.append(network.pairs, 0), return_inverse=True)
+        size, (u, v) = len(variables), places[:-1].reshape(-1, 2).T
+        numbers = [_pair_numbers(touched := np.union1d(u, v), touched, size), _pair_numbers(u, v, size)]
+
+        def features(rows: Floats) -> tuple[Floats, Floats]:
+            own = self._features(rows[:, variables])
+            singles, paired = (own.of(some).reshape(-1, len(rows)) for some in numbers)
+            return singles.T, paired.T
+
+        return refit_features(summary, features)
+
+    def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
+        """The ridge stays, since without it there is often no solution."""
+        size, l1 = len(summary.variables), np.full(math.comb(len(summary.variables) + 1, 2), np.inf)
+        singles = np.union1d(network.pairs, np.flatnonzero(network.node_values["weight"][0]))
+        l1[_pair_numbers(network.pairs[:, 0], network.pairs[:, 1], size)] = l1[
+            _pair_numbers(singles, singles, size)
+        ] = 0.0
+        return self._fit(summary, l1, {**network.info, "refit": True}, None, team)
+
+    def _estimate(
+        self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
+    ) -> Network:
+        u, v = np.triu_indices(len(summary.variables))
         weights = 1.0 if self.penalty_weights is None else pair_weights(self.penalty_weights, summary.variables)[u, v]
-        l1 = weighted(lambda1, np.full(len(u), weights))
-        target, goal = case.sums(np.full(case.n_rows, 1.0 / case.n_rows)), tol * (0.5 * ridge or 1e-4)
+        return self._fit(
+            summary, weighted(penalties.lambda1, np.full(len(u), weights)), {"lambda1": penalties.lambda1}, start, team
+        )
+
+    def _both(self, summary: Summary, team: Team) -> tuple[Features, Floats]:
+        """The reference group's features, and their means in the case group."""
+        size, width = (
+            len(summary.variables),
+            1 if self.features != "polynomial" else options.count("degree", self.degree, 2) ** 2 / 2,
+        )
+        memory.require(
+            size**2 * (60.0 + 16.0 * min(width, MAX_DEGREE**2)),
+            f"The density ratio on {size:,} variables",
+            "Fit fewer variables",
+        )
+        reference, case = team.map(self._features, [(summary.rows or [])[k] for k in self._roles(summary)])
+        return reference, case.sums(np.full(case.n_rows, 1.0 / case.n_rows))
+
+    def _fit(self, summary: Summary, l1: Floats, info: dict[str, Any], start: Network | None, team: Team) -> Network:
+        lambda1, ridge, size = info["lambda1"], options.number("ridge", self.ridge), len(summary.variables)
+        tol, max_iter = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
+        (reference, target), goal, (u, v) = (
+            self._both(summary, team),
+            tol * (0.5 * ridge or 1e-4),
+            np.triu_indices(size),
+        )
         try:
-            fit = solve_ratio(reference, target, l1, ridge, goal, max_iter, team)
+            fit = solve_ratio(reference, target, l1, ridge, goal, max_iter, team, _thetas(start) if start else None)
         except Unbounded:
-            raise InputError(
+            raise NoEstimate(
                 f"The objective is unbounded at `lambda1` = {lambda1:g}: no weighting of the reference rows comes "
                 "that near the case group. Raise `lambda1`, or use a `ridge` above 0."
             ) from None
-        progress(1.0)
         u, v, is_gaussian = u[fit.pairs], v[fit.pairs], self.features == "gaussian"
         sizes = -fit.theta[:, 0] * (1 + (u == v)) if is_gaussian else lengths(fit.theta)
         values, diagonal = np.column_stack([sizes, fit.theta]), np.zeros((1 + target.shape[1], size))
         diagonal[:, u[u == v]] = values[u == v].T
         layers = SparseStack.from_unordered(np.column_stack([u, v])[u != v], values[u != v], diagonal)
-        info: dict[str, Any] = {"features": self.features if isinstance(self.features, str) else "custom"}
-        info |= {"lambda1": lambda1, "ridge": ridge, "converged": fit.violation <= goal, "n_iter": fit.n_steps}
+        info |= {"features": self.features if isinstance(self.features, str) else "custom"}
+        info |= {"ridge": ridge, "converged": fit.violation <= goal, "n_iter": fit.n_steps}
         info |= {"dual_gap": fit.gap, "error_bound": 2.0 * fit.violation / ridge if fit.gap < np.inf else np.inf}
         info |= {"effective_sample_size": float(1.0 / (fit.weights @ fit.weights))}
         info |= {} if is_gaussian else {"weight": "size of change"}
@@ -134,6 +208,22 @@ class DensityRatio(DifferenceEstimator):
         if options.count("degree", self.degree, least=2) > MAX_DEGREE:
             raise InputError(f"`degree` must be at most {MAX_DEGREE}, not {self.degree}.")
         return Monomials(rows, self.degree)
+
+
+def _pair_numbers(u: Ints, v: Ints, size: int) -> Ints:
+    """As `numpy.triu_indices` numbers the pairs u ≤ v."""
+    return u * (2 * size - u - 1) // 2 + v
+
+
+def _thetas(network: Network) -> tuple[Ints, Floats]:
+    """The numbers of the pairs that are not zero, and their θ."""
+    size, stacks = (
+        len(network.variables),
+        [network.stack(name) for name in network.edge_values if name.startswith("_theta")],
+    )
+    u, v = np.vstack([network.pairs, np.arange(size)[:, None].repeat(2, axis=1)]).T
+    theta = np.column_stack([np.append(stack.values, stack.diagonal) for stack in stacks])
+    return _pair_numbers(u, v, size)[theta.any(axis=1)], theta[theta.any(axis=1)]
 
 
 def _tabulate(function: Callable[[Floats, Floats], Any], rows: Floats) -> Floats:

@@ -2,14 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils import ClassifierTags, Tags
 
 from jointggm.arrays import Floats, SparseStack
+from jointggm.correlations.gram import strongest
+from jointggm.data.groups import plain_labels
+from jointggm.data.sample import Sample
 from jointggm.data.summary import Summary
 from jointggm.errors import InputError, NotTwoGroups, listing
 from jointggm.estimators.base import NetworkEstimator, parameters
-from jointggm.network import Network, plain_labels
+from jointggm.network import Network
 from jointggm.runtime.threads import Team
+from jointggm.selection.differences import refit_difference
+from jointggm.selection.family import Plane, Refit
+
+_MOST_EDGES = 2000  # In a search. The cost of a refit grows as their cube.
 
 
 @parameters
@@ -23,10 +31,23 @@ class DifferenceEstimator(NetworkEstimator):
         """Ω_case − Ω_reference, on the fitted scale."""
         return self._built("delta", lambda: self.network_.stack().to_dense()[0])
 
-    def _summarise(self, X: Any, y: Any, team: Team) -> Summary:
+    def _sample(self, X: Any, y: Any, subjects: Any = None, covariates: Any = None) -> Sample:
         if y is None:
             raise NotTwoGroups("A difference of two groups requires y to be passed, but the target y is None.")
-        return super()._summarise(X, y, team)
+        return super()._sample(X, y, subjects, covariates)
+
+    def _usable(self, summary: Summary) -> Summary:
+        self._roles(summary)
+        return summary.with_common_variables()
+
+    def _plane(self, summary: Summary) -> Plane:
+        change = summary.covariances[:1] - summary.covariances[1:]
+        return Plane(
+            strongest(change, np.ones(1)), min(0.5 * summary.densest(), 2.0 * summary.n_effective.min(), _MOST_EDGES)
+        )
+
+    def _judge(self, summary: Summary, network: Network, team: Team) -> Refit:
+        return refit_difference(summary, self._roles(summary), network.pairs)
 
     def _roles(self, summary: Summary) -> tuple[int, int]:
         """The positions of the reference and of the case among the groups."""

@@ -3,19 +3,22 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from jointggm import options
 from jointggm.arrays import Floats, SparseStack
+from jointggm.correlations.gram import strongest
 from jointggm.data.matrices import is_positive_definite
 from jointggm.data.summary import Summary
 from jointggm.data.weights import group_weights, l1_penalties
-from jointggm.errors import InputError, listing
+from jointggm.errors import InputError, NoEstimate, listing
 from jointggm.estimators.base import parameters
 from jointggm.estimators.precision import PrecisionEstimator
 from jointggm.network import Network
 from jointggm.penalties import EDGE_PENALTIES, FUSING, NODE_PENALTIES, ORDERED, edge_penalty
 from jointggm.runtime.lapack import invert
 from jointggm.runtime.threads import Progress, Team
+from jointggm.selection.family import Penalties, Plane
 from jointggm.solvers.glasso.solve import Unbounded, solve
 from jointggm.solvers.glasso.start import Start
 from jointggm.solvers.glasso.state import Problem
@@ -39,10 +42,10 @@ class JointGraphicalLasso(PrecisionEstimator):
         What P asks of an edge: that all groups have it or none, that all have one value, that each has
         the value of the group before it, or that all have one sign. The last two act on nodes: groups differ
         only around a few variables, or all edges meet a few hubs.
-    lambda1 : float
-        The larger, the fewer edges.
-    lambda2 : float
-        The larger, the more alike the groups. With one group it may be left out.
+    lambda1 : float, optional
+        The larger, the fewer edges. A penalty that is left out is chosen from the data.
+    lambda2 : float, optional
+        The larger, the more alike the groups.
     q : {1, 2, inf}, default=2
         The norm that a node penalty takes of each node's edges.
     fuse_diagonal : bool, default=True
@@ -54,6 +57,24 @@ class JointGraphicalLasso(PrecisionEstimator):
         Penalties apply on that fitted scale.
     penalty_weights : symmetric array or data frame of shape (p, p), optional
         Multiplies `lambda1` pair by pair. 0 frees an edge of it, and infinity forbids the edge.
+    correlation : {"pearson", "spearman", "kendall", "normal-scores", "polychoric"}, default="pearson"
+        All but the first estimate the correlation of latent Gaussian variables, which have no units.
+    autocorrelation : "auto" or bool, default="auto"
+        Whether neighbouring rows depend on each other, and so count for less. The default tests for it.
+    selection : {"default", "aic", "bic", "ebic", "cv", "stars"}, default="default"
+        The rule that chooses the penalties.
+    gamma : float, default=0.5
+        The γ of "ebic".
+    cv : int or scikit-learn splitter, default=5
+        The folds of "cv".
+    n_edges : int, optional
+        Choose the penalties that link about this many pairs.
+    refit : bool, default=False
+        Fit the edges that were found again, with no shrinkage.
+    checkpoint : path, optional
+        A folder in which a long search or bootstrap saves its progress, and from which the same call resumes.
+    random_state : int or Generator, default=0
+        Seeds the folds and the resamples.
     order : list, optional
         The order of the groups. The chain penalty needs it for more than two groups named by words.
     tol : float, default=1e-3
@@ -79,6 +100,10 @@ class JointGraphicalLasso(PrecisionEstimator):
     classes_ : ndarray of shape (K,)
     means_ : ndarray of shape (K, p), or None after `fit_covariances`
     lambda1_, lambda2_ : float
+    path_ : DataFrame
+        The points that the search tried, and in `path_networks_` the network of each.
+    n_effective_ : ndarray of shape (K,)
+        What each group's rows are worth, given missing cells, covariates, ranks and dependence.
     converged_ : bool
     dual_gap_ : float
         The objective is within this of its minimum.
@@ -97,52 +122,87 @@ class JointGraphicalLasso(PrecisionEstimator):
     """
 
     penalty: str = "group"
-    lambda1: float | None = None
     lambda2: float | None = None
     q: float = 2
     fuse_diagonal: bool = True
     weights: Any = "sample_size"
-    penalty_weights: Any = None
     tol: float = 1e-3
     max_iter: int = 2000
     warm_start: bool = False
 
     @property
     def node_scores_(self) -> Floats:
-        if hasattr(self, "network_") and "score" not in self.network_.node_values:
+        check_is_fitted(self, "network_")
+        if "score" not in self.network_.node_values:
             raise AttributeError("Only the penalties 'perturbed-node' and 'co-hub' give `node_scores_`.")
-        return self._built("scores", lambda: self.network_.node_values["score"][0])
+        scores: Floats = self.network_.node_values["score"][0]
+        return scores
 
-    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
-        labels = summary.groups.labels
-        name = options.choice("penalty", self.penalty, [*EDGE_PENALTIES, *NODE_PENALTIES])
+    def _usable(self, summary: Summary) -> Summary:
+        """Checks the settings too. Fusing would pull an edge toward the zero of a group that cannot see it."""
+        labels, name = (
+            summary.groups.labels,
+            options.choice("penalty", self.penalty, [*EDGE_PENALTIES, *NODE_PENALTIES]),
+        )
         if name in ORDERED and len(labels) > 2 and not summary.groups.is_ordered:
             raise InputError(f"The {name} penalty needs `order`, since {listing(labels)} have none of their own.")
         if self.q not in (1, 2, np.inf):
             raise InputError(f"`q` must be 1, 2 or infinity, not {self.q!r}.")
-        lambda1 = options.number("lambda1", self.lambda1)
-        lambda2 = 0.0 if self.lambda2 is None and len(labels) == 1 else options.number("lambda2", self.lambda2)
+        return summary.with_common_variables() if name in FUSING else summary
+
+    def _lambda2(self, summary: Summary) -> float | None:
+        if self.lambda2 is None:
+            return 0.0 if len(summary.groups.labels) == 1 else None
+        return options.number("lambda2", self.lambda2)
+
+    def _plane(self, summary: Summary) -> Plane:
+        """Mix 0 leaves the groups apart. At mix 1, the coupling about equals the noise of one edge or node."""
+        n_groups, size = summary.scales.shape
+        others, fused_l1 = max(n_groups - 1, 1), n_groups**-0.5
+        column = {1: 2.0, 2: 0.3 * size**0.5, np.inf: 0.1 * size}[self.q]
+        corners = {
+            "fused": (fused_l1, 0.7 / others),
+            "chain": (fused_l1, 0.7),
+            "perturbed-node": (fused_l1, 1.4 * column / others),
+            "co-hub": (0.5, column * (1.0 if self.q == 1 else n_groups ** (1.0 - 1.0 / self.q))),
+        }
+        lambda1, lambda2 = corners.get(self.penalty, (0.0, ((n_groups + 3.0) / 4.0) ** 0.5))
+
+        def direction(mix: float) -> tuple[float, float]:
+            return 1.0 + min(mix, 1.0) * (lambda1 - 1.0), lambda2 * (mix if mix <= 1.0 else 16.0 ** (mix - 1.0))
+
+        ceiling = strongest(summary.source, group_weights(self.weights, summary))
+        return Plane(ceiling, summary.densest(), direction, (0.0, 2.0 if lambda1 else 1.0))
+
+    def _estimate(
+        self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
+    ) -> Network:
+        labels, name, (lambda1, lambda2) = summary.groups.labels, self.penalty, penalties
         limits = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
         strength = 0.0 if name in FUSING and len(labels) == 1 else lambda2
         problem = self._problem(summary, lambda1, strength)
-        start = _unpenalised_start(problem, strength, labels) if name != "co-hub" or not strength else None
+        exact = _unpenalised_start(problem, strength, summary) if name != "co-hub" or not strength else None
         if name in NODE_PENALTIES and self.q != 1 and strength > 0.0:
             nodes = NodePenalty(name == "co-hub", self.q == 2, strength)
-            solution, scores = solve_nodes(problem, nodes, *limits, team, progress)
+            solution = solve_nodes(problem, nodes, *limits, team, progress)
         else:
             try:
-                solution = solve(problem, *limits, team, start or self._last_fit(summary, lambda1, lambda2), progress)
+                solution = solve(problem, *limits, team, exact or _warm_start(start, penalties), progress)
             except Unbounded as failure:
-                raise InputError(
+                raise NoEstimate(
                     f"In group {str(labels[failure.group])!r} the covariance is singular: other columns determine "
                     f"{summary.variables[failure.variable]!r}, and the penalty on those edges is too small for an "
                     "estimate to exist. Raise `lambda1`, or any `penalty_weights` of 0."
                 ) from None
-            scores = even_scores(solution.precision, name == "co-hub") if name in NODE_PENALTIES else np.empty(0)
+            if name in NODE_PENALTIES:
+                solution = solution._replace(scores=even_scores(solution.precision, name == "co-hub"))
         info = {"penalty": name, "lambda1": lambda1, "lambda2": lambda2, "weights": problem.weights.tolist()}
         info |= {"converged": solution.error <= self.tol, "n_iter": solution.n_sweeps}
-        info |= {"dual_gap": solution.gap, "error_bound": solution.error}
-        return self._precision_network(summary, solution.precision, info, {"score": scores} if len(scores) else {})
+        info |= {"dual_gap": solution.gap, "error_bound": solution.error, "fuses": name in FUSING}
+        info |= {"q": float(self.q)} if name in NODE_PENALTIES else {}
+        return self._precision_network(
+            summary, solution.precision, info, {"score": solution.scores} if name in NODE_PENALTIES else {}
+        )
 
     def _problem(self, summary: Summary, lambda1: float, strength: float) -> Problem:
         """A node penalty appears as the edge penalty that it is at q = 1."""
@@ -153,42 +213,44 @@ class JointGraphicalLasso(PrecisionEstimator):
         elif name == "co-hub":
             name, strength, l1 = "group", 0.0, l1 + (self.q == 1) * strength / 2.0
         weights = group_weights(self.weights, summary)
-        return Problem(summary.covariances, weights, l1, edge_penalty(name, strength), fuses and strength > 0.0)
+        return Problem(summary.source, weights, l1, edge_penalty(name, strength), fuses and strength > 0.0)
 
-    def _last_fit(self, summary: Summary, lambda1: float, lambda2: float) -> Start | None:
+    def _first_start(self, summary: Summary) -> Network | None:
         last = getattr(self, "network_", None) if options.flag("warm_start", self.warm_start) else None
         if last is None or last.variables != summary.variables or list(self.classes_) != list(summary.groups.labels):
             return None
-        precision = last.stack("precision")
-        variances = summary.covariances.diagonal(axis1=1, axis2=2)
-        if (
-            np.abs(np.log(summary.scales / last.node_values["scale"])).max() > 1.0
-            or (precision.diagonal * variances).min() < 0.1
-        ):
-            return None  # In other units, the last fit is worse than no start.
-        ratios = [new / old for new, old in [(lambda1, last.info["lambda1"]), (lambda2, last.info["lambda2"])] if old]
-        return Start(precision, max(min(ratios, default=1.0), 0.01))
+        is_in_other_units = np.abs(np.log(summary.scales / last.node_values["scale"])).max() > 1.0
+        return None if is_in_other_units or (last.node_values["precision"] * summary.variances).min() < 0.1 else last
 
 
-def _unpenalised_start(problem: Problem, strength: float, labels: np.ndarray) -> Start | None:
+def _warm_start(last: Network | None, penalties: Penalties) -> Start | None:
+    if last is None:
+        return None
+    ratios = [
+        new / old for new, old in zip(penalties, (last.info["lambda1"], last.info["lambda2"]), strict=True) if old
+    ]
+    return Start(last.stack("precision"), max(min(ratios, default=1.0), 0.01))
+
+
+def _unpenalised_start(problem: Problem, strength: float, summary: Summary) -> Start | None:
     """With no penalty, the answer. Refuses a problem in which nothing bounds a singular direction."""
     is_free = not (np.triu(problem.l1, 1).any() if isinstance(problem.l1, np.ndarray) else problem.l1)
     if not is_free or problem.penalty.radius() > 0.0:
         return None
     if strength > 0.0:  # Only differences are penalised.
-        if not is_positive_definite(problem.covariances.sum(axis=0), _SINGULAR):
-            raise InputError("The pooled covariance is singular, so `lambda1` must be above 0.")
+        if not is_positive_definite(summary.covariances.sum(axis=0), _SINGULAR):
+            raise NoEstimate("The pooled covariance is singular, so `lambda1` must be above 0.")
         return None
     if singular := [
         label
-        for label, matrix in zip(labels, problem.covariances, strict=True)
+        for label, matrix in zip(summary.groups.labels, summary.covariances, strict=True)
         if not is_positive_definite(matrix, _SINGULAR)
     ]:
-        raise InputError(
+        raise NoEstimate(
             f"The covariance of group {listing(singular)} is singular, from too few rows or dependent columns. "
             "No estimate exists without a penalty, so `lambda1` must be above 0."
         )
-    inverses = problem.covariances.copy()
+    inverses = summary.covariances.copy()
     for matrix in inverses:
         invert(matrix)
     return Start(SparseStack.from_dense(inverses), penalty_ratio=0.0, is_answer=True)

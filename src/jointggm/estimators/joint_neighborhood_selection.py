@@ -6,14 +6,18 @@ import numpy as np
 
 from jointggm import options
 from jointggm.arrays import Floats
+from jointggm.correlations.gram import strongest
 from jointggm.data.summary import Summary
 from jointggm.data.weights import group_weights, l1_penalties
-from jointggm.errors import InputError
+from jointggm.errors import InputError, NoEstimate
 from jointggm.estimators.base import parameters
-from jointggm.estimators.regression import RegressionEstimator, as_partial_correlations, stored
+from jointggm.estimators.regression import RegressionEstimator, as_partial_correlations, halves_of, stored
 from jointggm.network import Network
 from jointggm.penalties.coupling import COUPLINGS, SEPARATE
 from jointggm.runtime.threads import Progress, Team
+from jointggm.selection.family import Penalties, Plane
+from jointggm.selection.neighbourhoods import regress_on_neighbours
+from jointggm.solvers.regression.coefficients import Coefficients
 from jointggm.solvers.regression.joint import regress
 
 
@@ -30,7 +34,7 @@ class JointNeighborhoodSelection(RegressionEstimator):
     coupling : {"cooperative", "group", "intertwined"}, default="cooperative"
         The norm asks that an edge have one sign in all groups, or be in all or none. "intertwined" is the
         l1 norm, after each S_k is blended with the pooled covariance.
-    lambda1 : float
+    lambda1 : float, optional
         The larger, the fewer edges.
     alpha : float, default=0.5
         The share of a group's own covariance in that blend.
@@ -40,7 +44,7 @@ class JointNeighborhoodSelection(RegressionEstimator):
         The accuracy of each coefficient.
     max_iter : int, default=20000
         The most passes over one regression's coefficients.
-    weights, penalty_weights, scale, order, n_jobs, progress
+    Others
         As for `JointGraphicalLasso`.
 
     Attributes
@@ -61,10 +65,8 @@ class JointNeighborhoodSelection(RegressionEstimator):
     """
 
     coupling: str = "cooperative"
-    lambda1: float | None = None
     alpha: float = 0.5
     weights: Any = "sample_size"
-    penalty_weights: Any = None
     tol: float = 1e-3
     max_iter: int = 20_000
 
@@ -72,13 +74,39 @@ class JointNeighborhoodSelection(RegressionEstimator):
     def coef_(self) -> Floats:
         return self._matrices("coef")
 
-    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
-        kind = COUPLINGS.index(options.choice("coupling", self.coupling, COUPLINGS))
-        lambda1, max_iter = options.number("lambda1", self.lambda1), options.count("max_iter", self.max_iter)
+    def _usable(self, summary: Summary) -> Summary:
+        is_blended = options.choice("coupling", self.coupling, COUPLINGS) == COUPLINGS[SEPARATE]
+        return summary.with_common_variables() if is_blended else summary
+
+    def _plane(self, summary: Summary) -> Plane:
+        weights = group_weights(self.weights, summary)
+        length = 1.0 if self.coupling == COUPLINGS[SEPARATE] else len(weights) ** 0.5
+        return Plane(length * strongest(summary.covariances, weights), summary.densest())
+
+    def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
+        fit, _ = regress_on_neighbours(summary, network, (summary.n_samples - 2.0).astype(np.int64), team)
+        if fit.sizes.sum() < 2 * np.count_nonzero(network.weights):
+            raise NoEstimate(
+                "Without shrinkage there is no estimate: the rows are too few or too dependent for some variable's "
+                "edges. Raise `lambda1`, or do without `refit`."
+            )
+        pairs, halves = fit.coefficients.by_pair()
+        partial = as_partial_correlations(pairs, halves, fit.residuals)
+        return self._network(summary, pairs, partial, {**network.info, "refit": True}, stored("coef", halves))
+
+    def _estimate(
+        self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
+    ) -> Network:
+        kind, lambda1, max_iter = (
+            COUPLINGS.index(self.coupling),
+            penalties.lambda1,
+            options.count("max_iter", self.max_iter),
+        )
+        first = Coefficients.from_pairs(start.pairs, halves_of(start, "coef"), len(start.variables)) if start else None
         weights, strengths = group_weights(self.weights, summary), l1_penalties(lambda1, self.penalty_weights, summary)
         covariances = self._blended(summary) if kind == SEPARATE else summary.covariances
         tol = options.number("tol", self.tol, positive=True)
-        fit = regress(covariances, weights, kind, strengths, tol, max_iter, team, None, progress)
+        fit = regress(covariances, weights, kind, strengths, tol, max_iter, team, first, progress)
         pairs, halves = fit.coefficients.by_pair()
         residuals = np.maximum(fit.residual_variances, 1e-12 * covariances.diagonal(axis1=1, axis2=2))
         partial = np.where(self._selected(halves), as_partial_correlations(pairs, halves, residuals), 0.0)

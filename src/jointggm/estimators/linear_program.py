@@ -9,10 +9,11 @@ from jointggm import options
 from jointggm.arrays import Floats
 from jointggm.data.summary import Summary
 from jointggm.data.weights import pair_weights
-from jointggm.errors import InputError
+from jointggm.errors import InputError, NoEstimate
 from jointggm.estimators.base import NetworkEstimator, parameters, warn_about
 from jointggm.network import Network
 from jointggm.runtime.threads import Progress, Team
+from jointggm.selection.family import Penalties
 from jointggm.solvers.clime.outcome import Entries, Infeasible
 from jointggm.solvers.simplex.state import MAX_BASIS, TooDense
 
@@ -21,8 +22,6 @@ from jointggm.solvers.simplex.state import MAX_BASIS, TooDense
 class LinearProgramEstimator(NetworkEstimator):
     """A subclass solves along descending penalties in `_solve`, and makes each answer a network in `_present`."""
 
-    lambda1: float | None = None
-    penalty_weights: Any = None
     tol: float = 1e-6
     max_iter: int = 100_000
 
@@ -36,7 +35,7 @@ class LinearProgramEstimator(NetworkEstimator):
             raise InputError("A path needs at least one value of `lambda1`.")
         order = np.argsort(-values, kind="stable")
         with self._working() as (team, progress):
-            networks = self._estimate_path(self._summarise(X, y, team), values[order], team, progress)
+            networks = self._estimate_path(self._summarise(self._sample(X, y), team), values[order], team, progress)
         warn_about(networks)
         return [networks[n] for n in np.argsort(order)]
 
@@ -48,8 +47,10 @@ class LinearProgramEstimator(NetworkEstimator):
     def _present(self, summary: Summary, entries: Entries, info: dict[str, Any]) -> Network:
         raise NotImplementedError
 
-    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
-        return self._estimate_path(summary, np.array([options.number("lambda1", self.lambda1)]), team, progress)[0]
+    def _estimate(
+        self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
+    ) -> Network:
+        return self._estimate_path(summary, np.array([penalties.lambda1]), team, progress)[0]
 
     def _estimate_path(self, summary: Summary, lambdas: Floats, team: Team, progress: Progress) -> list[Network]:
         tol = options.number("tol", self.tol, positive=True)
@@ -59,12 +60,12 @@ class LinearProgramEstimator(NetworkEstimator):
             answers = self._solve(summary, lambdas, weights, team, progress)
         except Infeasible as failure:
             cause = "a covariance is singular" + " or `penalty_weights` forbids too much" * (weights is not None)
-            raise InputError(
+            raise NoEstimate(
                 f"`lambda1` = {lambdas[-1]:g} is infeasible: because {cause}, no value below {failure.bound:.4g} "
                 f"has a solution. `lambda1` = {failure.feasible:g} works."
             ) from None
         except TooDense:
-            raise InputError(
+            raise NoEstimate(
                 f"At `lambda1` = {lambdas[-1]:g} one program's answer passes the limit of {MAX_BASIS:,} non-zero "
                 "entries. Raise `lambda1`."
             ) from None

@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from jointggm import options
 from jointggm.arrays import Floats
+from jointggm.correlations.gram import strongest
 from jointggm.data.summary import Summary
 from jointggm.data.weights import l1_penalties
 from jointggm.estimators.base import parameters
 from jointggm.estimators.regression import RegressionEstimator, as_partial_correlations, stored
 from jointggm.network import Network
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Progress, Team, silent
+from jointggm.selection.family import Penalties, Plane
 from jointggm.solvers.regression.mixed import POPULATION, SCALE, SUBJECTS, fit_mixed
 
 
@@ -28,9 +31,9 @@ class MixedNeighborhoodSelection(RegressionEstimator):
 
     Parameters
     ----------
-    lambda1 : float
+    lambda1 : float, optional
         The larger, the fewer edges in the population.
-    lambda2 : float
+    lambda2 : float, optional
         The larger, the fewer edges vary.
     rule : {"and", "or"}, default="and"
         Keep the edges that both of their regressions select, or that either does.
@@ -40,7 +43,7 @@ class MixedNeighborhoodSelection(RegressionEstimator):
         The fit stops when a sweep moves each standardised coefficient by far less than this.
     max_iter : int, default=2000
         The most sweeps for one variable.
-    scale, order, n_jobs, progress
+    Others
         As for `JointGraphicalLasso`.
 
     Attributes
@@ -65,9 +68,7 @@ class MixedNeighborhoodSelection(RegressionEstimator):
     (8, 20, 20)
     """
 
-    lambda1: float | None = None
     lambda2: float | None = None
-    penalty_weights: Any = None
     tol: float = 1e-3
     max_iter: int = 2000
 
@@ -87,14 +88,37 @@ class MixedNeighborhoodSelection(RegressionEstimator):
 
     @property
     def noise_variance_(self) -> Floats:
-        return self._built("noise", lambda: self.network_.node_values["noise"][0])
+        check_is_fitted(self, "network_")
+        variances: Floats = self.network_.node_values["noise"][0]
+        return variances
 
-    def _estimate(self, summary: Summary, team: Team, progress: Progress) -> Network:
-        lambda1, lambda2 = options.number("lambda1", self.lambda1), options.number("lambda2", self.lambda2)
-        l1 = l1_penalties(lambda1, self.penalty_weights, summary)
+    def _lambda2(self, summary: Summary) -> float | None:
+        return None if self.lambda2 is None else options.number("lambda2", self.lambda2)
+
+    def _plane(self, summary: Summary) -> Plane:
+        pooled = np.tensordot(summary.n_effective / summary.n_effective.sum(), summary.covariances, 1)
+        ceiling = strongest(pooled[None], 1.0 / pooled.diagonal().max(keepdims=True))
+        return Plane(ceiling, summary.densest(), lambda mix: (1.0, 0.5 * 6.0 ** (mix - 0.5)), (-1.5, 2.5))
+
+    def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
+        l1, l2 = (
+            np.where(network.stack(name).only(0).to_dense()[0], 0.0, np.inf) for name in ("population", "variability")
+        )
+        return self._fit(summary, l1, l2, {**network.info, "refit": True}, team, silent)
+
+    def _estimate(
+        self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
+    ) -> Network:
+        """The problem is not convex, so a warm start would make the answer depend on the path."""
+        l1 = l1_penalties(penalties.lambda1, self.penalty_weights, summary)
+        l2 = np.where(np.isinf(l1), np.inf, penalties.lambda2)
+        return self._fit(summary, l1, l2, {"rule": self.rule, "fuses": True, **penalties._asdict()}, team, progress)
+
+    def _fit(
+        self, summary: Summary, l1: float | Floats, l2: Floats, info: dict[str, Any], team: Team, progress: Progress
+    ) -> Network:
         limits = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
-        l2 = np.where(np.isinf(l1), np.inf, lambda2)
-        fit = fit_mixed(summary.covariances, summary.n_samples, l1, l2, *limits, team, progress)
+        fit = fit_mixed(summary.covariances, summary.n_effective, l1, l2, *limits, team, progress)
         pairs, halves = fit.coefficients.by_pair()
         beta, scales, own = halves[:, :, [POPULATION]], halves[:, :, [SCALE]], halves[:, :, SUBJECTS:]
         is_common, varies, noise = self._selected(beta), self._selected(scales), fit.noise[None]
@@ -103,6 +127,5 @@ class MixedNeighborhoodSelection(RegressionEstimator):
         weights = np.where(varies, as_partial_correlations(pairs, own, noise), population)
         values = {"population": population, "variability": spreads * varies}
         values |= stored("coef", beta) | stored("scale", scales) | stored("subject_coef", own)
-        info = {"rule": self.rule, "lambda1": lambda1, "lambda2": lambda2}
         info |= {"converged": fit.converged, "n_iter": fit.n_sweeps}
         return self._network(summary, pairs, weights, info, values, {"noise": noise})

@@ -8,12 +8,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from jointggm.arrays import Floats, SparseStack
+from jointggm.data.groups import plain_labels
 from jointggm.data.summary import Summary
-from jointggm.errors import EstimateWarning, InputError
+from jointggm.errors import EstimateWarning, InputError, NoEstimate
 from jointggm.estimators.base import NetworkEstimator
-from jointggm.network import Network, plain_labels
+from jointggm.network import Network
 from jointggm.runtime.lapack import invert, log_determinant
+from jointggm.runtime.threads import Team
+from jointggm.solvers.glasso.solve import Unbounded, solve_on_support
 from jointggm.solvers.sparse import which_are_definite
+
+_REFIT_LIMITS = 1e-4, 500  # Its accuracy, and its sweeps.
 
 
 class PrecisionEstimator(NetworkEstimator):
@@ -34,22 +39,61 @@ class PrecisionEstimator(NetworkEstimator):
         """Each group's partial correlations, with ones on the diagonal."""
         return self._built("partial", lambda: self.network_.stack().to_dense() + np.eye(self.n_features_in_))
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean Gaussian log-likelihood of held-out rows, each under the model of its group.
+    def score(self, X: Any, y: Any = None, *, subjects: Any = None, covariates: Any = None) -> float:
+        """The mean Gaussian log-likelihood of held-out rows' observed cells, each row under the model of its group.
 
-        Rows are centred on the fitted means, or after `fit_covariances` on their own group's.
+        Rows are centred on the fitted means, or after `fit_covariances` on their own group's. Ranks, covariates
+        and the scaling of subjects are worked out from the held-out rows themselves.
         """
         if caution := self._indefinite():
             warnings.warn(f"{caution} Its score is -inf.", EstimateWarning, stacklevel=2)
             return -math.inf
         total = n_rows = 0.0
-        for k, rows in self._held_out(X, y):
-            precision = self.network_.stack("precision").only(k).to_dense()[0]
-            distances = np.einsum("ni,ni->", rows @ precision, rows)
-            volume = log_determinant(precision) - 2.0 * np.log(self.network_.node_values["scale"][k]).sum()
-            total += 0.5 * (len(rows) * (volume - len(precision) * math.log(2.0 * math.pi)) - distances)
+        for k, rows in self._held_out(X, y, subjects, covariates):
+            precision, missing = self.network_.stack("precision").only(k).to_dense()[0], np.isnan(rows)
+            pulls, patterns = np.nan_to_num(rows) @ precision, np.unique(missing, axis=0, return_inverse=True)
+            cells = (~missing).sum(axis=0) @ np.log(2.0 * math.pi * self.network_.node_values["scale"][k] ** 2)
+            total += len(rows) * log_determinant(precision.copy()) - np.vdot(pulls, np.nan_to_num(rows)) - cells
+            for number, gone in enumerate(patterns[0]):  # Integrate the missing cells out.
+                if gone.any():
+                    own, block = pulls[patterns[1].ravel() == number][:, gone].T, precision[np.ix_(gone, gone)]
+                    total += np.vdot(own, np.linalg.solve(block, own)) - own.shape[1] * np.linalg.slogdet(block)[1]
             n_rows += len(rows)
-        return float(total / n_rows)
+        return float(0.5 * total / n_rows)
+
+    def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
+        """Each group's maximum likelihood on its own edges, which frees any that were fused."""
+        values, diagonal, size = np.zeros(network.weights.shape), np.empty(summary.scales.shape), len(summary.variables)
+        keys, errors = network.pairs @ [size, 1], []
+        for k, label in enumerate(summary.groups.labels):
+            try:
+                fit = solve_on_support(
+                    summary.source, k, network.pairs[network.weights[:, k] != 0.0], *_REFIT_LIMITS, team
+                )
+            except Unbounded:
+                fit = None
+            if fit is None or not fit.error < math.inf:
+                raise NoEstimate(
+                    f"Without shrinkage, group {str(label)!r} has no estimate: its rows are too few or too "
+                    "dependent for these edges. Raise `lambda1`, or do without `refit`."
+                )
+            values[np.searchsorted(keys, fit.precision.pairs @ [size, 1]), k] = fit.precision.values[:, 0]
+            diagonal[k] = fit.precision.diagonal[0]
+            errors.append(fit.error)
+        info = {
+            **network.info,
+            "refit": True,
+            "fuses": False,
+            "converged": network.info["converged"] and max(errors) <= 1e-3,
+        }
+        info |= {"positive_definite": True, "indefinite_groups": []} if "positive_definite" in info else {}
+        scores = {name: values for name, values in network.node_values.items() if name == "score"}
+        precision = SparseStack(network.pairs, values, diagonal)
+        return self._precision_network(summary, precision, info, scores, **self._parts(network, precision))
+
+    def _parts(self, network: Network, precision: SparseStack) -> dict[str, SparseStack]:
+        """What else goes with the refitted `precision` of a network."""
+        return {}
 
     def _precision_network(
         self,
@@ -60,7 +104,7 @@ class PrecisionEstimator(NetworkEstimator):
         **parts: SparseStack,
     ) -> Network:
         # Where an indefinite estimate's diagonal is not positive, the least that a true one can be stands in.
-        least = 1.0 / summary.covariances.diagonal(axis1=1, axis2=2)
+        least = 1.0 / summary.variances
         diagonal = np.where(precision.diagonal > 0.0, precision.diagonal, least)
         weights = 0.0 - precision.rescaled(diagonal**-0.5).values  # Negation would write -0.0.
         stacks = {"precision": precision} | parts

@@ -5,6 +5,7 @@ import numpy as np
 from jointggm import options
 from jointggm.arrays import Bools, Floats, Ints
 from jointggm.estimators.base import NetworkEstimator, parameters
+from jointggm.network import Network
 
 
 @parameters
@@ -18,14 +19,11 @@ class RegressionEstimator(NetworkEstimator):
         both: Bools = first & second if options.choice("rule", self.rule, ("and", "or")) == "and" else first | second
         return both
 
-    def _halves(self, name: str) -> Floats:
-        return np.array([self.network_.edge_values[key] for key in stored(name, np.empty((2, 0)))])
-
     def _matrices(self, name: str, layers: slice = slice(None)) -> Floats:
         """Dense coefficients, with a row for each regression."""
 
         def build() -> Floats:
-            forward, backward = self._halves(name)[:, :, layers]
+            forward, backward = halves_of(self.network_, name)[:, :, layers]
             matrices, (i, j) = np.zeros((forward.shape[1], *[self.n_features_in_] * 2)), self.network_.pairs.T
             matrices[:, i, j], matrices[:, j, i] = forward.T, backward.T
             return matrices
@@ -36,6 +34,11 @@ class RegressionEstimator(NetworkEstimator):
 def stored(name: str, halves: Floats) -> dict[str, Floats]:
     """Coefficients as a network's `edge_values`."""
     return {f"_{name}_of_target": halves[0], f"_{name}_of_source": halves[1]}
+
+
+def halves_of(network: Network, name: str) -> Floats:
+    """The inverse of `stored`."""
+    return np.array([network.edge_values[key] for key in stored(name, np.empty((2, 0)))])
 
 
 def as_partial_correlations(pairs: Ints, halves: Floats, residual_variances: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The one place that starts threads.
+"""The one place that starts threads or sends work to a cluster.
 
 Kernels release the GIL and run on a pool that lives for one call. numba's own `prange` would abort the
 process under fork or under another thread pool.
@@ -9,16 +9,29 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 import scipy.linalg  # noqa: F401  # Loads SciPy's BLAS before the controller looks for libraries.
 from threadpoolctl import ThreadpoolController
 
+from jointggm.arrays import Ints
+
+S = TypeVar("S")
 T = TypeVar("T")
 R = TypeVar("R")
 Progress = Callable[[float], object]  # Told each further share of the work that is done, from any thread.
+Part = Callable[[S, Ints, "Team", Progress], R]  # Works on some variables of the shared data.
+
+
+def silent(share: float) -> None:
+    """Progress that nobody watches."""
+
+
+def _ignore(item: object, result: object) -> None:
+    pass
 
 
 class Meter:
@@ -36,8 +49,10 @@ class Meter:
 class Team:
     """The calling thread and `size - 1` others, which start when first needed."""
 
-    def __init__(self, size: int = 1, cancelled: threading.Event | None = None) -> None:
+    def __init__(self, size: int = 1, cancelled: threading.Event | None = None, client: Any = None) -> None:
         self.size = size
+        self._client = client  # Of a Dask cluster.
+        self._sent: dict[int, tuple[Any, Any]] = {}  # What its workers hold, by identity.
         self._pool = ThreadPoolExecutor(size - 1, thread_name_prefix="jointggm") if size > 1 else None
         self._cancelled = cancelled or threading.Event()
 
@@ -87,10 +102,75 @@ class Team:
         (self if len(items) > 1 else self.alone()).run(work)
         return [results[index] for index in range(len(items))]
 
+    @property
+    def width(self) -> int:
+        """How many tasks `spread` runs at once."""
+        return self.size if self._client is None else max(sum(self._client.nthreads().values()), 1)
+
+    def spread(
+        self, task: Callable[[S, T, "Team"], R], shared: S, items: Sequence[T], done: Callable[[T, R], object] = _ignore
+    ) -> list[R]:
+        """``[task(shared, item, team) for item in items]``, on the cluster if there is one, and else like `map`.
+
+        `task` must be importable and free of side effects. `shared` goes to each worker once for the life of
+        this team. `done` hears of each result here, as it arrives.
+        """
+
+        def run_here(item: T) -> R:
+            result = task(shared, item, self if len(items) == 1 else self.alone())
+            done(item, result)
+            return result
+
+        if self._client is None or len(items) < 2:
+            return self.map(run_here, items)
+        from distributed import as_completed
+
+        if id(shared) not in self._sent:
+            self._sent[id(shared)] = shared, self._client.scatter([_Parcel(shared)], broadcast=True, hash=False)[0]
+        parcel, results = self._sent[id(shared)][1], {}
+        futures = [self._client.submit(_run_there, task, parcel, _Parcel(item), pure=False) for item in items]
+        places = {future.key: index for index, future in enumerate(futures)}
+        for future in as_completed(futures, loop=self._client.loop):
+            index = places[future.key]
+            results[index] = future.result()
+            done(items[index], results[index])
+        return [results[index] for index in range(len(items))]
+
+    def spread_parts(
+        self, task: Part[S, R], shared: S, parts: Sequence[Ints], shares: Sequence[float], progress: Progress
+    ) -> list[R]:
+        """`spread`, for a task that can report its own progress. That is heard only if it runs alone."""
+        if len(parts) == 1:
+            return [task(shared, parts[0], self, lambda done: progress(done * shares[0]))]
+        items = list(zip(parts, shares, strict=True))
+        return self.spread(partial(_silently, task), shared, items, lambda item, _: progress(item[1]))
+
+    def split(self, task: Part[S, R], shared: S, size: int, progress: Progress) -> list[R]:
+        """Do the items 0 to `size` in one call on this team, or in a call for each thread of the cluster."""
+        parts = np.array_split(np.arange(size), 1 if self._client is None else min(self.width, size))
+        return self.spread_parts(task, shared, parts, [len(part) / size for part in parts], progress)
+
     def close(self) -> None:
+        self._sent.clear()
         self._cancelled.set()
         if self._pool is not None:
             self._pool.shutdown()
+
+
+class _Parcel:
+    """Stops Dask from reading lists and tuples as parts of its task graph."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _silently(task: Part[S, R], shared: S, item: tuple[Ints, float], team: Team) -> R:
+    return task(shared, item[0], team, silent)
+
+
+def _run_there(task: Callable[[Any, Any, Team], R], shared: _Parcel, item: _Parcel) -> R:
+    with _single_threaded_blas():
+        return task(shared.content, item.content, Team())
 
 
 class _Cancelled(Exception):
@@ -99,9 +179,13 @@ class _Cancelled(Exception):
 
 @contextmanager
 def team_of(n_jobs: int | None) -> Iterator[Team]:
-    """A team of `n_jobs` threads: None or -1 is every core, and -2 all but one."""
+    """A team of `n_jobs` threads: None or -1 is every core, and -2 all but one.
+
+    Under ``joblib.parallel_config(backend="dask")`` it has that cluster too.
+    """
     n_jobs = -1 if n_jobs is None else n_jobs
-    team = Team(min(n_jobs, _cores()) if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1))
+    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
+    team = Team(min(n_jobs, _cores()) if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), client=client)
     with _single_threaded_blas():
         try:
             yield team

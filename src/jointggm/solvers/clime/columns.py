@@ -4,14 +4,16 @@ For column j, it minimises Σ_k ‖u_k‖₁ + ε K ‖s‖₁ subject to ‖S_k
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
+from jointggm.runtime import memory
 from jointggm.runtime.jit import compiled, compiled_methods, inlined, kernel
 from jointggm.runtime.simd import add_scaled, combine_rows, padded, padded_rows
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.clime.outcome import Entries, Infeasible, rounded_up
 from jointggm.solvers.simplex import engine
 from jointggm.solvers.simplex.certificate import Certificate, certify, ray_bound
@@ -69,10 +71,29 @@ def solve_columns(
     weights: Floats | None,
     max_pivots: int,
     team: Team,
-    progress: Progress = lambda share: None,
+    progress: Progress = silent,
 ) -> list[Entries]:
     """The answer at each of the descending `lambdas`. Layer K is the shared part, which no `epsilon` forbids."""
+    size = covariances.shape[1]
+    shares = team.split(partial(_solve_share, lambdas, epsilon, weights, max_pivots), covariances, size, progress)
+    batches, bounds, served = zip(*(outcome for share in shares for outcome in share), strict=True)
+    if max(bounds) > 0.0:
+        raise Infeasible(max(bounds), max(served))
+    return _collect(list(batches), padded(size))
+
+
+def _solve_share(
+    lambdas: Floats,
+    epsilon: float | None,
+    weights: Floats | None,
+    max_pivots: int,
+    covariances: Floats,
+    share: Ints,
+    team: Team,
+    progress: Progress,
+) -> list[tuple[_Batch, float, float]]:
     n_groups, size, _ = covariances.shape
+    memory.require(covariances.nbytes, f"A linear program in {size:,} variables and {n_groups:,} groups")
     operator = Blocks(padded_rows(covariances))
     costs = np.ones((1, size)) if weights is None else positive_costs(weights)
     settings = costs, math.inf if epsilon is None else epsilon * n_groups
@@ -95,14 +116,11 @@ def solve_columns(
                 room = 2 * len(batch.values) + len(simplex.inverse)
                 batch = batch._replace(places=np.resize(batch.places, (room, 3)), values=np.resize(batch.values, room))
         spare.append(simplex)
-        progress(len(columns) / size)
+        progress(len(columns) / len(share))
         return batch, bound, batch.lambdas[-1]
 
-    n_batches = min(size, max(2 * team.size, size * size * n_groups // 50_000)) if team.size > 1 or size > 200 else 1
-    batches, bounds, served = zip(*team.map(solve, np.array_split(np.arange(size), n_batches)), strict=True)
-    if max(bounds) > 0.0:
-        raise Infeasible(max(bounds), max(served))
-    return _collect(list(batches), padded(size))
+    n_batches = max(2 * team.size, len(share) * size * n_groups // 50_000) if team.size > 1 or size > 200 else 1
+    return team.map(solve, np.array_split(share, min(len(share), n_batches)))
 
 
 def _make_simplex(operator: Blocks) -> Simplex:

@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from jointggm.arrays import Floats
+from jointggm.runtime import memory
 from jointggm.runtime.jit import kernel
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.clime import splitting
 from jointggm.solvers.clime.outcome import Entries, Infeasible, rounded_up
 from jointggm.solvers.clime.sandwich import Sandwich, multiply
@@ -36,9 +37,12 @@ def solve_difference(
     weights: Floats | None,
     max_pivots: int,
     team: Team,
-    progress: Progress = lambda share: None,
+    progress: Progress = silent,
 ) -> list[Entries]:
     """The answer at each of the descending `lambdas`."""
+    memory.require(
+        40.0 * operator.case.nbytes, f"Differential CLIME on {len(operator.case):,} variables", "Fit fewer variables"
+    )
     simplex, answers = _make_simplex(operator, weights), []
     for lambda1 in lambdas:
         simplex, outcome, bound = _solve(operator, simplex, lambda1, max_pivots, team)

@@ -5,11 +5,15 @@ the connected components of the other pairs.
 """
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from jointggm.arrays import Floats, Ints
+from jointggm.correlations.gram import TILE, Gram
 from jointggm.penalties.base import EdgePenalty
 from jointggm.runtime.jit import inlined, kernel
 from jointggm.runtime.simd import padded
+from jointggm.runtime.threads import Team
 from jointggm.solvers.descent.violators import find_candidates, first_step
 from jointggm.solvers.descent.workspace import Workspace, make_workspace
 from jointggm.solvers.glasso.state import Problem, l1_rows
@@ -17,13 +21,43 @@ from jointggm.solvers.glasso.state import Problem, l1_rows
 _SMALLEST_BLOCK = 96  # Below this, setting a block up costs more than solving it.
 
 
-def components(problem: Problem) -> Ints:
-    """For each variable, the first variable of its component."""
+def components(problem: Problem, team: Team | None = None) -> Ints:
+    """For each variable, the number of its component."""
     n_groups, size, _ = problem.covariances.shape
-    parents = np.arange(size)
-    l1, work = l1_rows(problem.l1, parents), make_workspace(n_groups, padded(size))
-    _link(problem.penalty, problem.covariances, problem.weights, l1, parents, work)
+    l1 = l1_rows(problem.l1, np.arange(size))
+    if isinstance(problem.covariances, Gram):
+        return _components_by_tiles(problem, problem.covariances, l1, team or Team())
+    parents, work = np.arange(size), make_workspace(n_groups, padded(size))
+    _link(problem.penalty, problem.covariances, 0, 0, problem.weights, l1, parents, work)
+    _flatten(parents)
     return parents
+
+
+def _components_by_tiles(problem: Problem, gram: Gram, l1: Floats, team: Team) -> Ints:
+    """Covariances are inflated by more than their rounding error. A needless link only joins two blocks."""
+    n_groups, size, _ = gram.shape
+    # A pair needs no link if all its weighted covariances are within this.
+    safe = float(np.min(problem.l1)) + problem.penalty.radius() / n_groups**0.5
+    error = gram.tile_error * float(problem.weights.max())
+    weights = problem.weights * gram.unit * (1.0 + 2.0 * error / max(safe, error))
+    strips = iter(range(0, size, TILE)[::-1])
+
+    def screen(member: int) -> Ints:
+        parents, work = np.arange(size), make_workspace(n_groups, TILE)
+        for first in strips:
+            team.check()
+            for left, tile in gram.tiles(first):
+                _link(problem.penalty, tile, first, left, weights, l1, parents, work)
+        return parents
+
+    forests = np.concatenate(team.run(screen))
+    return linked(np.column_stack([np.arange(len(forests)) % size, forests]), size)
+
+
+def linked(pairs: Ints, size: int) -> Ints:
+    """The components of a graph."""
+    labels: Ints = connected_components(coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(size, size)))[1]
+    return labels.astype(np.int64)
 
 
 def bundles(labels: Ints) -> list[Ints]:
@@ -41,23 +75,31 @@ def bundles(labels: Ints) -> list[Ints]:
 
 
 @kernel
-def _link(penalty: EdgePenalty, samples: Floats, weights: Floats, l1: Floats, parents: Ints, work: Workspace) -> None:
-    """Union-find over the pairs that need a link."""
-    size = remaining = len(parents)
-    for j in range(size - 1, 0, -1):
+def _link(
+    penalty: EdgePenalty, tile: Floats, top: int, left: int, weights: Floats, l1: Floats, parents: Ints, work: Workspace
+) -> None:
+    """Union-find over the pairs that need a link, in the part below the diagonal of a tile of the covariances."""
+    remaining = len(parents)
+    for j in range(min(top + tile.shape[1], len(parents)) - 1, top - 1, -1):
+        length = min(j - left, tile.shape[2])
         for k in range(len(weights)):
-            for i in range(j):
-                work.gradient[k, i] = weights[k] * samples[k, j, i]
-        thresholds = l1[j % len(l1)]
-        for n in range(find_candidates(thresholds, penalty.radius(), j, work)):
+            weight, row, gradient = weights[k], tile[k, j - top], work.gradient[k]
+            for i in range(length):
+                gradient[i] = weight * row[i]
+        thresholds = l1[j % len(l1)][left:]
+        for n in range(find_candidates(thresholds, penalty.radius(), length, work)):
             i = work.candidates[n]
-            left, right = _root(parents, i), _root(parents, j)
-            if left != right and first_step(penalty, i, thresholds[i], work) > 0.0:
-                parents[max(left, right)] = min(left, right)
+            one, other = _root(parents, left + i), _root(parents, j)
+            if one != other and first_step(penalty, i, thresholds[i], work) > 0.0:
+                parents[max(one, other)] = min(one, other)
                 remaining -= 1
         if remaining == 1:
             break
-    for j in range(size):
+
+
+@kernel
+def _flatten(parents: Ints) -> None:
+    for j in range(len(parents)):
         parents[j] = _root(parents, j)
 
 

@@ -1,18 +1,20 @@
 """Sweeps each independent block until its certificate holds."""
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointggm.arrays import Ints, SparseStack
-from jointggm.runtime.threads import Meter, Progress, Team
+from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.correlations.gram import Covariances, Gram
+from jointggm.correlations.gram import block as dense_block
+from jointggm.penalties.group import Group
+from jointggm.runtime.threads import Meter, Part, Progress, Team, silent
 from jointggm.solvers.descent.workspace import Workspace, make_workspace
 from jointggm.solvers.glasso.certificate import Certificate, certify, error_units, gap_from_determinants
 from jointggm.solvers.glasso.schedule import Schedule
-from jointggm.solvers.glasso.screening import bundles, components
+from jointggm.solvers.glasso.screening import bundles, components, linked
 from jointggm.solvers.glasso.start import Start, first_block, scrambled
 from jointggm.solvers.glasso.state import Block, Problem
 from jointggm.solvers.glasso.sweep import sweep
@@ -25,6 +27,7 @@ class Solution(NamedTuple):
     gap: float
     error: float  # A bound on each entry's distance from the optimum.
     n_sweeps: int  # Of the block that took most.
+    scores: Floats = np.empty(0)  # Of the nodes, under a node penalty.
 
 
 class Unbounded(Exception):
@@ -41,35 +44,75 @@ def solve(
     max_sweeps: int,
     team: Team,
     start: Start | None = None,
-    progress: Progress = lambda share: None,
+    progress: Progress = silent,
     screen: bool = True,
 ) -> Solution:
     """Solve until no entry can be further than `tol` from the optimum, or for `max_sweeps` sweeps."""
-    labels = components(problem) if screen else np.zeros(problem.covariances.shape[1], dtype=np.int64)
-    return solve_blocks(labels, partial(_solve_block, problem, tol, max_sweeps, start), team, progress)
+    labels = components(problem, team) if screen else np.zeros(problem.covariances.shape[1], dtype=np.int64)
+    solver = partial(_solve_block, problem[1:], tol, max_sweeps, start)
+    return solve_blocks(labels, solver, problem.covariances, team, progress)
+
+
+def solve_on_support(
+    covariances: Covariances, k: int, pairs: Ints, tol: float, max_sweeps: int, team: Team
+) -> Solution:
+    """Group k's maximum likelihood among the matrices that are zero but for these pairs."""
+    size = covariances.shape[1]
+    support = SparseStack(pairs, np.ones((len(pairs), 1)), np.ones((1, size)))
+    solver = partial(_solve_block_on_support, k, support, tol, max_sweeps)
+    return solve_blocks(linked(pairs, size), solver, covariances, team, silent)
 
 
 def solve_blocks(
-    labels: Ints, solver: Callable[[Ints, Team, Progress], Solution], team: Team, progress: Progress
+    labels: Ints, solver: Part[Covariances, Solution], covariances: Covariances, team: Team, progress: Progress
 ) -> Solution:
     """Share out the variables' independent components, and join the answers."""
     # Neighbours in a file are often linked, and linked columns do badly in one panel.
     blocks = [variables[scrambled(len(variables))] for variables in bundles(labels)]
-    total = sum(len(variables) ** 2 for variables in blocks)
+    blocks.sort(key=len, reverse=True)
+    shares = np.array([len(variables) ** 2 for variables in blocks], dtype=float)
+    shares /= shares.sum()
+    n_large = int(np.count_nonzero(shares >= 1.0 / team.size))  # These get the whole team, one after another.
+    rounds = [*(slice(n, n + 1) for n in range(n_large)), slice(n_large, None)]
+    parts = [
+        part
+        for some in rounds
+        for part in team.spread_parts(solver, covariances, blocks[some], shares[some].tolist(), progress)
+    ]
+    return _join(parts, blocks)
 
-    def solve_block(variables: Ints, team: Team) -> Solution:
-        return solver(variables, team, lambda done: progress(done * len(variables) ** 2 / total))
 
-    large = total / team.size  # These get the whole team, one after another.
-    parts = [solve_block(variables, team) for variables in blocks if len(variables) ** 2 >= large]
-    small = [variables for variables in blocks if len(variables) ** 2 < large]
-    parts += team.map(lambda variables: solve_block(variables, team.alone()), small)
-    return _join(parts, [variables for variables in blocks if len(variables) ** 2 >= large] + small)
+def _solve_block_on_support(
+    k: int,
+    support: SparseStack,
+    tol: float,
+    max_sweeps: int,
+    covariances: Covariances,
+    variables: Ints,
+    team: Team,
+    progress: Progress,
+) -> Solution:
+    own = (
+        covariances.block(k, variables)[None]
+        if isinstance(covariances, Gram)
+        else dense_block(covariances[k : k + 1], variables)
+    )
+    settings = np.ones(1), np.where(support.restricted(variables).to_dense()[0], 0.0, np.inf), Group(0.0)
+    return _solve_block(settings, tol, max_sweeps, None, own, np.arange(len(variables)), team, progress)
 
 
 def _solve_block(
-    problem: Problem, tol: float, max_sweeps: int, start: Start | None, variables: Ints, team: Team, progress: Progress
+    settings: tuple[Any, ...],
+    tol: float,
+    max_sweeps: int,
+    start: Start | None,
+    covariances: Covariances,
+    variables: Ints,
+    team: Team,
+    progress: Progress,
 ) -> Solution:
+    """`settings` are the rest of the `Problem`. They travel with each task, and the covariances only once."""
+    problem = Problem(covariances, *settings)
     n_sweeps = 0
     for careful in (False, True):
         block, stiffness = first_block(problem, variables, None if careful else start, team)
@@ -130,10 +173,12 @@ def _conclude(block: Block, certificate: Certificate) -> Certificate:
 def _join(parts: list[Solution], blocks: list[Ints]) -> Solution:
     pairs = np.concatenate([variables[part.precision.pairs] for part, variables in zip(parts, blocks, strict=True)])
     values = np.concatenate([part.precision.values for part in parts])
-    diagonal = np.hstack([part.precision.diagonal for part in parts]).take(np.argsort(np.concatenate(blocks)), axis=1)
+    places, scores = np.argsort(np.concatenate(blocks)), np.concatenate([part.scores for part in parts])
+    diagonal = np.hstack([part.precision.diagonal for part in parts]).take(places, axis=1)
     return Solution(
         SparseStack.from_unordered(pairs, values, diagonal),
         gap=sum(part.gap for part in parts),
         error=max(part.error for part in parts),
         n_sweeps=max(part.n_sweeps for part in parts),
+        scores=scores[places] if len(scores) else scores,
     )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.correlations.gram import Gram
+from jointggm.runtime import memory
 from jointggm.runtime.jit import kernel
 from jointggm.runtime.lapack import invert
 from jointggm.runtime.simd import LANES, aligned_empty, lane_max, load, magnitude, maximum, padded, splat, store
@@ -29,7 +31,7 @@ def first_block(problem: Problem, variables: Ints, start: Start | None, team: Te
     """The block of these variables, and a guess at its largest d_j W_jj."""
     block = _allocate(problem, variables)
     groups, team = range(len(block.weights)), team.for_work(block.samples.size)
-    strongest = team.map(lambda k: _copy_samples(problem.covariances[k], variables, block.samples[k]), groups)
+    strongest = team.map(lambda k: _copy_samples(*_source(problem, k, variables), block.samples[k]), groups)
     if start is None:
         block.diagonal[:] = 1.0 / block.samples.diagonal(axis1=1, axis2=2).T
     else:
@@ -45,9 +47,21 @@ def first_block(problem: Problem, variables: Ints, start: Start | None, team: Te
     return block, max(stiffness, 1.0)
 
 
+def _source(problem: Problem, k: int, variables: Ints) -> tuple[Floats, Ints]:
+    """A matrix that holds group k's covariances among the variables, and their places in it."""
+    if isinstance(problem.covariances, Gram):
+        return problem.covariances.block(k, variables), np.arange(len(variables))
+    return problem.covariances[k], variables
+
+
 def _allocate(problem: Problem, variables: Ints) -> Block:
     n_groups, size = len(problem.weights), len(variables)
     width = padded(size)
+    memory.require(
+        8.0 * (3 * n_groups + 3) * size**2,
+        f"A connected block of {size:,} variables in {n_groups:,} groups",
+        "Raise `lambda1`, or fit fewer variables",
+    )
     samples, covariances = aligned_empty(2, n_groups, size, width)  # As one, they get huge pages sooner.
     return Block(
         samples=samples,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
+from jointggm.correlations.gram import Covariances
 from jointggm.penalties.base import EdgePenalty
 from jointggm.runtime.jit import inlined
 from jointggm.runtime.simd import aligned_zeros, padded
@@ -14,7 +15,7 @@ MAX_PANEL = 32
 
 
 class Problem(NamedTuple):
-    covariances: Floats  # (K, p, p) S
+    covariances: Covariances  # (K, p, p) S
     weights: Floats  # (K,)
     l1: float | Floats  # One number, or (p, p).
     penalty: EdgePenalty

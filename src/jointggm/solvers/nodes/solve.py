@@ -1,13 +1,16 @@
 """Douglas-Rachford splitting between the likelihood and the whole penalty, block by independent block."""
 
 import math
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
+from jointggm.correlations.gram import Covariances, block
 from jointggm.penalties.group import Group
+from jointggm.runtime import memory
 from jointggm.runtime.threads import Meter, Progress, Team
 from jointggm.solvers.anderson import Anderson
 from jointggm.solvers.glasso.screening import components
@@ -35,22 +38,33 @@ def solve_nodes(
     team: Team,
     progress: Progress,
     screen: bool = True,
-) -> tuple[Solution, Floats]:
-    """Also returns the node scores. `problem.penalty` is not used."""
+) -> Solution:
+    """`problem.penalty` is not used."""
     size = problem.covariances.shape[1]
-    labels = components(problem._replace(penalty=Group(0.0))) if screen else np.zeros(size, dtype=np.int64)
-    scores = np.zeros(size)
+    labels = components(problem._replace(penalty=Group(0.0)), team) if screen else np.zeros(size, dtype=np.int64)
+    solver = partial(_solve_block, problem.weights, problem.l1, penalty, tol, max_iter)
+    return solve_blocks(labels, solver, problem.covariances, team, progress)
 
-    def solve_block(variables: Ints, team: Team, progress: Progress) -> Solution:
-        samples = problem.covariances[:, variables][:, :, variables].copy()
-        l1 = np.minimum(np.broadcast_to(problem.l1, (size, size))[np.ix_(variables, variables)], 1e150)
-        np.fill_diagonal(l1, 0.0)
-        splitting = _Splitting(samples, problem.weights, l1, penalty, team)
-        solution = splitting.run(tol, max_iter, progress)
-        scores[variables] = splitting.scores()
-        return solution
 
-    return solve_blocks(labels, solve_block, team, progress), scores
+def _solve_block(
+    weights: Floats,
+    l1: float | Floats,
+    penalty: NodePenalty,
+    tol: float,
+    max_iter: int,
+    covariances: Covariances,
+    variables: Ints,
+    team: Team,
+    progress: Progress,
+) -> Solution:
+    n_groups, size = len(weights), len(variables)
+    n_links = n_groups if penalty.is_hub else math.comb(n_groups, 2)
+    job = f"A node penalty on {size:,} connected variables in {n_groups:,} groups"
+    memory.require(8.0 * size**2 * ((2 * _MEMORY + 14) * n_groups + 3 * n_links), job)
+    l1 = np.minimum(np.broadcast_to(l1, covariances.shape[1:])[np.ix_(variables, variables)], 1e150)
+    np.fill_diagonal(l1, 0.0)
+    splitting = _Splitting(block(covariances, variables), weights, l1, penalty, team)
+    return splitting.run(tol, max_iter, progress)._replace(scores=splitting.scores())
 
 
 class _Splitting:

@@ -34,10 +34,13 @@ def solve_ratio(
     goal: float,
     max_steps: int,
     team: Team,
-    start: Ratio | None = None,
+    start: tuple[Ints, Floats] | None = None,
 ) -> Ratio:
-    """`target` holds the features' means in the case group. It stops when the violation is within `goal`."""
-    pairs, theta = (np.empty(0, dtype=np.int64), target[:0]) if start is None else start[:2]
+    """`target` holds the features' means in the case group. It stops when the violation is within `goal`.
+
+    `start` holds pairs and their θ.
+    """
+    pairs, theta = (np.empty(0, dtype=np.int64), target[:0]) if start is None else start
     features, n_steps, pull = reference.of(pairs), 0, max(_FIRST_PULL - 10.0 * ridge, 0.0)
     logits = scores = theta.ravel() @ features.reshape(-1, reference.n_rows)
     accuracy, is_rough = 1e-3, True

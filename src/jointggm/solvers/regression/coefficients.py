@@ -1,8 +1,10 @@
 """The sparse result of p regressions."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array
 
 from jointggm.arrays import Floats, Ints
 
@@ -23,6 +25,12 @@ class Coefficients(NamedTuple):
         return cls(np.append(0, np.cumsum(sizes)), np.concatenate(predictors), np.concatenate(values))
 
     @classmethod
+    def stacked(cls, parts: Sequence["Coefficients"]) -> "Coefficients":
+        """One part's regressions after another's."""
+        sizes = np.concatenate([np.diff(part.starts) for part in parts])
+        return cls.joined(sizes, [part.predictors for part in parts], [part.values for part in parts])
+
+    @classmethod
     def from_pairs(cls, pairs: Ints, halves: Floats, size: int) -> "Coefficients":
         """The inverse of `by_pair`."""
         responses, predictors, values = pairs.T.ravel(), pairs.T[::-1].ravel(), np.vstack(list(halves))
@@ -30,10 +38,21 @@ class Coefficients(NamedTuple):
         order = used[np.argsort(responses[used], kind="stable")]
         return cls(np.searchsorted(responses[order], np.arange(size + 1)), predictors[order], values[order])
 
+    @property
+    def responses(self) -> Ints:
+        """Each entry's regression."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def residual_map(self, layer: int) -> csr_array:
+        """I − B, which takes the variables to the residuals of their regressions."""
+        size = len(self.starts) - 1
+        return eye_array(size, format="csr") - csr_array(
+            (self.values[:, layer], self.predictors, self.starts), (size, size)
+        )
+
     def by_pair(self) -> tuple[Ints, Floats]:
         """The pairs (i, j), i < j, and a (2, n_pairs, n_layers) array: j in the regression of i, then i in j's."""
-        size = len(self.starts) - 1
-        responses = np.repeat(np.arange(size), np.diff(self.starts))
+        size, responses = len(self.starts) - 1, self.responses
         keys = np.minimum(responses, self.predictors) * size + np.maximum(responses, self.predictors)
         keys, places = np.unique(keys, return_inverse=True)
         halves = np.zeros((2, len(keys), self.values.shape[1]))

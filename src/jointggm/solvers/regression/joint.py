@@ -4,12 +4,14 @@
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.penalties.coupling import SEPARATE, Coupling
+from jointggm.runtime import memory
 from jointggm.runtime.jit import compiled, inlined, kernel
 from jointggm.runtime.simd import (
     LANES,
@@ -23,7 +25,7 @@ from jointggm.runtime.simd import (
     splat,
     store,
 )
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.descent.passes import multiply, rows_for
 from jointggm.solvers.descent.quadratic import condition_after, minimise
 from jointggm.solvers.descent.violators import admit_violators, drop_zeros, find_candidates
@@ -65,9 +67,29 @@ def regress(
     max_passes: int,
     team: Team,
     start: Coefficients | None = None,
-    progress: Progress = lambda share: None,
+    progress: Progress = silent,
+) -> Regressions:
+    task = partial(_regress_share, weights, kind, strengths, tol, max_passes, start)
+    coefficients, residuals, gaps, passes = zip(
+        *team.split(task, covariances, covariances.shape[1], progress), strict=True
+    )
+    return Regressions(Coefficients.stacked(coefficients), np.hstack(residuals), sum(gaps), max(passes))
+
+
+def _regress_share(
+    weights: Floats,
+    kind: int,
+    strengths: float | Floats,
+    tol: float,
+    max_passes: int,
+    start: Coefficients | None,
+    covariances: Floats,
+    share: Ints,
+    team: Team,
+    progress: Progress,
 ) -> Regressions:
     n_groups, size, _ = covariances.shape
+    memory.require(covariances.nbytes, f"Regressing {size:,} variables in {n_groups:,} groups")
     least = 0.0 if kind == SEPARATE else float(np.min(strengths))
     l1 = (np.broadcast_to(strengths, np.shape(strengths) or (1, size)) - least) / (
         1 if kind == SEPARATE else n_groups**0.5
@@ -97,13 +119,13 @@ def regress(
             )
             parts.append((predictors[:stored], values[:stored]))
         spare.append(work)
-        progress(len(variables) / size)
+        progress(len(variables) / len(share))
         return parts
 
-    batches = np.array_split(np.arange(size), min(size, max(2 * team.size, size // 100)))
+    batches = np.array_split(share, min(len(share), max(2 * team.size, len(share) // 100)))
     predictors, values = zip(*(part for parts in team.map(solve, batches) for part in parts), strict=True)
-    coefficients = Coefficients.joined(job.sizes, list(predictors), list(values))
-    return Regressions(coefficients, job.residuals, float(job.gaps.sum()), int(job.passes.max()))
+    coefficients = Coefficients.joined(job.sizes[share], list(predictors), list(values))
+    return Regressions(coefficients, job.residuals[:, share], float(job.gaps.sum()), int(job.passes.max()))
 
 
 @kernel

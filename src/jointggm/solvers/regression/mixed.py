@@ -7,15 +7,17 @@ steps need only T_k = [y X]' V_k⁻¹ [y X], which starts as the Gram matrix and
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.penalties.group import Group
+from jointggm.runtime import memory
 from jointggm.runtime.jit import compiled, inlined, kernel
 from jointggm.runtime.simd import add_scaled, aligned_empty, aligned_zeros, combine_rows, dot, padded, padded_rows
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.descent.quadratic import minimise
 from jointggm.solvers.descent.workspace import Workspace, make_workspace
 from jointggm.solvers.regression.coefficients import Coefficients
@@ -69,9 +71,28 @@ def fit_mixed(
     tol: float,
     max_sweeps: int,
     team: Team,
-    progress: Progress = lambda share: None,
+    progress: Progress = silent,
+) -> MixedFit:
+    task = partial(_fit_share, n_samples, l1, l2, tol, max_sweeps)
+    coefficients, noise, sweeps, converged = zip(
+        *team.split(task, covariances, covariances.shape[1], progress), strict=True
+    )
+    return MixedFit(Coefficients.stacked(coefficients), np.concatenate(noise), max(sweeps), all(converged))
+
+
+def _fit_share(
+    n_samples: Floats,
+    l1: float | Floats,
+    l2: float | Floats,
+    tol: float,
+    max_sweeps: int,
+    covariances: Floats,
+    share: Ints,
+    team: Team,
+    progress: Progress,
 ) -> MixedFit:
     n_groups, size, _ = covariances.shape
+    memory.require(2.0 * covariances.nbytes, f"Mixed models of {size:,} variables in {n_groups:,} subjects")
     grams, n_rows = padded_rows(covariances * n_samples[:, None, None]), float(n_samples.sum())
     variances = grams.diagonal(axis1=1, axis2=2).sum(axis=0) / n_rows
     job = _Job(
@@ -89,10 +110,10 @@ def fit_mixed(
         values = np.vstack([beta, np.sqrt(ratios), beta - ratios * state.slopes[:, members]]).T
         result = members, values, float(state.noise[0]), int(state.counters[_SWEEPS])
         spare.append(tools)
-        progress(1.0 / size)
+        progress(1.0 / len(share))
         return result
 
-    members, values, noise, sweeps = zip(*team.map(solve, range(size)), strict=True)
+    members, values, noise, sweeps = zip(*team.map(solve, share.tolist()), strict=True)
     coefficients = Coefficients.joined(np.array(list(map(len, members))), list(members), list(values))
     return MixedFit(coefficients, np.array(noise), max(sweeps), max(sweeps) < max_sweeps)
 

@@ -1,0 +1,1 @@
+"""Correlation matrices from one group's rows, each pair from the rows that have both."""

@@ -1,0 +1,102 @@
+"""Covariances that are too many to hold, formed piece by piece from the rows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from jointggm.arrays import Floats, Ints
+from jointggm.runtime import memory
+
+TILE = 512
+
+
+class Gram:
+    """Stands for the (K, p, p) array of the rows' mean products, with `variances` on its diagonals."""
+
+    def __init__(self, rows: list[Floats], variances: Floats) -> None:
+        self.rows, self.variances = rows, variances
+        self.shape = (*variances.shape, variances.shape[1])
+
+    @cached_property
+    def columns(self) -> Floats:
+        """(K, p, most rows) Vectors whose inner products are the covariances."""
+        columns = np.zeros((*self.variances.shape, max(map(len, self.rows))))
+        for own, rows in zip(columns, self.rows, strict=True):
+            own[:, : len(rows)] = rows.T * len(rows) ** -0.5
+        return columns
+
+    def block(self, k: int, variables: Ints, out: Floats | None = None) -> Floats:
+        some = self.columns[k, variables, : len(self.rows[k])]
+        matrix: Floats = np.matmul(some, some.T, out=out)
+        np.fill_diagonal(matrix, self.variances[k, variables])
+        return matrix
+
+    def tiles(self, first: int) -> Iterator[tuple[int, np.ndarray]]:
+        """The rows from `first`, up to the diagonal: each tile's first column, and its entries over `unit`.
+
+        They are in single precision, which is twice as fast, and share one buffer.
+        """
+        tile = np.zeros((self.shape[0], TILE, TILE), dtype=np.float32)
+        for left in range(0, first + 1, TILE):
+            for out, rough in zip(tile, self._rough, strict=True):
+                np.matmul(rough[first : first + TILE], rough[left : left + TILE].T, out=out)
+            yield left, tile
+
+    @cached_property
+    def unit(self) -> float:
+        return float(self.variances.max())
+
+    @property
+    def tile_error(self) -> float:
+        """The most that rounding moves a covariance in a tile."""
+        return float(self.unit * (self.columns.shape[2] + 3) * 2.0**-24)
+
+    @cached_property
+    def _rough(self) -> list[np.ndarray]:
+        padding = [(0, -self.shape[1] % TILE), (0, 0)]
+        return [
+            np.pad((rows.T * (len(rows) * self.unit) ** -0.5).astype(np.float32, order="C"), padding)
+            for rows in self.rows
+        ]
+
+
+Covariances = Floats | Gram
+
+
+def block(covariances: Covariances, variables: Ints) -> Floats:
+    """The dense covariances among these variables."""
+    if not isinstance(covariances, Gram):
+        return np.ascontiguousarray(covariances[:, variables[:, None], variables])
+    matrices = empty_covariances(covariances.shape[0], len(variables))
+    for k, matrix in enumerate(matrices):
+        covariances.block(k, variables, matrix)
+    return matrices
+
+
+def strongest(covariances: Covariances, weights: Floats) -> float:
+    """The largest weighted covariance of two different variables, in magnitude."""
+    if not isinstance(covariances, Gram):
+        return max(weight * _largest_off_diagonal(matrix) for weight, matrix in zip(weights, covariances, strict=True))
+    return covariances.unit * max(
+        weight * (_largest_off_diagonal(matrix) if left == first else float(max(matrix.max(), -matrix.min())))
+        for first in range(0, covariances.shape[1], TILE)
+        for left, tile in covariances.tiles(first)
+        for weight, matrix in zip(weights, tile, strict=True)
+    )
+
+
+def empty_covariances(n_groups: int, size: int, temporaries: int = 0) -> Floats:
+    """`temporaries` counts the further matrices that filling them takes."""
+    job = f"Holding the covariances of {size:,} variables in {n_groups:,} groups"
+    memory.require(
+        8.0 * (n_groups + temporaries) * size**2, job, "Check that the samples are in rows, or fit fewer variables"
+    )
+    return np.empty((n_groups, size, size))
+
+
+def _largest_off_diagonal(matrix: Floats) -> float:
+    between = matrix.ravel()[1:].reshape(-1, len(matrix) + 1)[
+        :, :-1
+    ]  # Each row runs from one diagonal entry to the next.
+    return float(max(between.max(initial=0.0), -between.min(initial=0.0)))

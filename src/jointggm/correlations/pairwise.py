@@ -1,0 +1,60 @@
+"""Pearson's correlation with missing cells, and what such a matrix needs before it can be fitted."""
+
+import math
+
+import numpy as np
+
+from jointggm.arrays import Bools, Floats
+from jointggm.runtime.lapack import log_determinant
+
+_THIN = 0.7  # Below this share of the usual count, a pair's noise would pass for an edge.
+_LEAST_EIGENVALUE = 1e-3
+
+
+def pearson(rows: Floats, observed: Bools | None, out: Floats | None = None) -> Floats:
+    """`rows` are standardised, and zero where missing."""
+    products: Floats = np.matmul(rows.T, rows, out=out)
+    if observed is None:
+        products *= 1.0 / len(rows)
+        return products
+    seen = observed.astype(float)
+    counts, sums = np.maximum(pair_counts(observed), 1.0), rows.T @ seen
+    squares = (rows * rows).T @ seen - sums * sums / counts
+    spreads = np.sqrt(np.maximum(squares * squares.T, 0.0))
+    products -= sums * sums.T / counts
+    products /= np.where(spreads > 1e-7 * counts, spreads, np.inf)
+    return products
+
+
+def pair_counts(observed: Bools) -> Floats:
+    seen = observed.astype(np.float32 if len(observed) < 2**24 else float)
+    return (seen.T @ seen).astype(float)
+
+
+def usual_count(counts: Floats, measured: Bools) -> float:
+    """The mean over the pairs of measured variables."""
+    counts, size = counts[np.ix_(measured, measured)], int(measured.sum())
+    return float(counts.sum() - counts.trace()) / (size * (size - 1)) if size > 1 else float(counts.sum())
+
+
+def temper(correlations: Floats, counts: Floats, usual: float) -> int:
+    """Shrink the pairs that few rows have, until they are about as noisy as the rest. Returns their number."""
+    is_thin = (counts < _THIN * usual) & (correlations != 0.0)
+    np.fill_diagonal(is_thin, False)
+    correlations[is_thin] *= np.sqrt(np.maximum(counts[is_thin] - 2.0, 0.0) / (_THIN * usual))
+    return int(is_thin.sum()) // 2
+
+
+def repair(correlations: Floats) -> float:
+    """Make a matrix positive semidefinite by lifting its eigenvalues. Returns the largest change of an entry."""
+    if not math.isnan(log_determinant(correlations + 1e-9 * np.eye(len(correlations)))):
+        return 0.0
+    values, vectors = np.linalg.eigh(correlations)
+    vectors *= np.sqrt(np.maximum(values, _LEAST_EIGENVALUE))
+    vectors /= np.linalg.norm(vectors, axis=1)[:, None]
+    is_linked = np.count_nonzero(correlations, axis=0) > 1  # A variable with no correlations keeps none.
+    repaired = (vectors @ vectors.T) * np.outer(is_linked, is_linked)
+    np.fill_diagonal(repaired, 1.0)
+    change = float(np.abs(repaired - correlations).max())
+    correlations[:] = repaired
+    return change

@@ -1,0 +1,91 @@
+"""The refits of a difference between two groups."""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.linalg
+
+from jointggm.arrays import Floats, Ints
+from jointggm.correlations.gram import block
+from jointggm.data.summary import Summary
+from jointggm.runtime import memory
+from jointggm.selection.family import Refit
+
+
+def unshrunk_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> tuple[Ints, Floats, float]:
+    """Minimise the D-trace loss, tr(Δ S_0 Δ S_1) / 2 − tr(Δ (S_0 − S_1)), over the pairs and their diagonals.
+
+    Returns the variables concerned, Δ among them, and twice the fall in the loss that the pairs bring.
+    """
+    variables, places = np.unique(pairs, return_inverse=True)
+    i, j = np.vstack([np.arange(len(variables))[:, None].repeat(2, axis=1), places.reshape(-1, 2)]).T
+    memory.require(40.0 * len(i) ** 2, f"Refitting {len(pairs):,} edges", "Raise `lambda1`")
+    first, second = block(summary.source, variables)[list(roles)]
+    hessian = first[np.ix_(j, i)] * second[np.ix_(i, j)]
+    hessian = (
+        hessian + hessian.T + first[np.ix_(j, j)] * second[np.ix_(i, i)] + first[np.ix_(i, i)] * second[np.ix_(j, j)]
+    )
+    hessian.flat[:: len(i) + 1] *= 1.0 + 1e-7
+    factor = np.linalg.cholesky(hessian)
+    whitened = scipy.linalg.solve_triangular(factor, 2.0 * (first - second)[i, j], lower=True)
+    delta = np.zeros_like(first)
+    delta[i, j] = scipy.linalg.solve_triangular(factor.T, whitened)
+    return variables, delta + delta.T, float((whitened[len(variables) :] ** 2).sum())
+
+
+def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> Refit:
+    """The deviance is minus Wald's statistic for the pairs, deflated if the rows' tails are heavier than Gaussian."""
+    if not len(pairs):
+        return Refit(0.0, np.empty(0), lambda held_out: 0.0)
+    variables, delta, gain = unshrunk_difference(summary, roles, pairs)
+    covariances, size = block(summary.source, variables), 1.0 / (1.0 / summary.n_effective).sum()
+    variance = gaussian = 2.0 / size * float(np.vdot(delta @ covariances[0], covariances[1] @ delta))
+    if summary.rows is not None:
+        spreads = [_spread(rows[:, variables], delta, (summary.variances == 1.0).all()) for rows in summary.rows]
+        variance = max(float(spreads @ (1.0 / summary.n_effective)), gaussian)
+
+    def loss(held_out: list[Floats]) -> float:
+        first, second = (
+            delta @ (rows.T @ rows) / max(len(rows), 1) for rows in (held_out[k][:, variables] for k in roles)
+        )
+        return float(0.5 * np.vdot(first, second.T) - first.trace() + second.trace())
+
+    return Refit(-0.5 * size * gain * gaussian / max(variance, 1e-300), np.full(len(pairs), size), loss)
+
+
+def _spread(rows: Floats, delta: Floats, is_standardised: bool) -> float:
+    """The variance of one row's influence on tr(Δ S)."""
+    terms = (rows @ delta) * rows
+    return float((terms.sum(axis=1) - is_standardised * (rows**2 @ terms.mean(axis=0))).var())
+
+
+def refit_features(summary: Summary, features: Callable[[Floats], tuple[Floats, Floats]]) -> Refit:
+    """Regress the group on the features. Those of single variables are free, and those of the pairs must earn a place.
+
+    `features` gives both kinds for some rows, with a column for each feature.
+    """
+    assert summary.rows is not None
+    share = len(summary.rows[1]) / summary.n_samples.sum()
+
+    def pose(groups: list[Floats]) -> tuple[Floats, Floats, Floats]:
+        singles, paired = features(np.vstack(groups))
+        singles = np.column_stack([np.ones(len(singles)), singles])
+        return singles, np.hstack([singles, paired]), np.repeat([-share, 1.0 - share], list(map(len, groups)))
+
+    *designs, labels = pose(summary.rows)
+    slopes, _, ranks, _ = zip(
+        *(scipy.linalg.lstsq(design, labels, cond=1e-9, lapack_driver="gelsy") for design in designs), strict=True
+    )
+    before, after = (
+        max(float(((labels - design @ b) ** 2).sum()), 1e-9) for design, b in zip(designs, slopes, strict=True)
+    )
+    n_free, n_values = ranks[0], max(ranks[1] - ranks[0], 0)
+    factor = max(summary.n_effective.sum() - n_free - 0.5 * n_values - 1.0, 0.0) * (
+        n_free + n_values < 0.7 * len(labels)
+    )
+
+    def loss(held_out: list[Floats]) -> float:
+        _, design, truth = pose(held_out)
+        return float(((truth - (design @ slopes[1]).clip(-share, 1.0 - share)) ** 2).mean())
+
+    return Refit(factor * float(np.log(after / before)), np.full(n_values, summary.n_effective.sum()), loss)

@@ -1,0 +1,42 @@
+"""What the search and the bootstrap need of an estimator."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from jointggm.arrays import Floats
+from jointggm.data.sample import Sample
+from jointggm.data.summary import Summary
+from jointggm.network import Network
+from jointggm.runtime.threads import Progress, Team
+
+
+class Penalties(NamedTuple):
+    lambda1: float
+    lambda2: float = 0.0
+
+
+class Refit(NamedTuple):
+    """A network's support, fitted again without shrinkage."""
+
+    deviance: float  # Less that of the empty network.
+    value_sizes: Floats  # The effective rows behind each free value. A fused edge is one value.
+    loss: Callable[[list[Floats]], float]  # On each group's held-out rows, on the fitted scale.
+
+
+class Family(NamedTuple):
+    summarise: Callable[[Sample, Team], Summary]
+    estimate: Callable[[Summary, Penalties, Network | None, Team, Progress], Network]  # The network is a warm start.
+    refit: Callable[[Summary, Network, Team], Refit]
+
+
+class Plane(NamedTuple):
+    """An estimator's penalties, as ``strength × direction(mix)``.
+
+    Directions are scaled so that one strength gives about as many edges at any mix, and a larger mix couples the
+    groups more.
+    """
+
+    ceiling: float  # About the strength at which the first edge appears.
+    densest: float  # More edges than this in the mean group are beyond what the rows can support.
+    direction: Callable[[float], tuple[float, float]] = lambda mix: (1.0, 0.0)
+    mixes: tuple[float, float] = (0.5, 0.5)  # The ends of the range.
