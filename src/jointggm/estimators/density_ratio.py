@@ -138,7 +138,7 @@ class DensityRatio(DifferenceEstimator):
             singles, paired = (own.of(some).reshape(-1, len(rows)) for some in numbers)
             return singles.T, paired.T
 
-        return refit_features(summary, features)
+        return refit_features(summary, len(u), features)
 
     def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
         """The ridge stays, since without it there is often no solution."""

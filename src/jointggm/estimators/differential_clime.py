@@ -79,7 +79,7 @@ class DifferentialClime(LinearProgramEstimator, DifferenceEstimator):
     def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
         values, diagonal = np.zeros(network.weights.shape), np.zeros((1, len(summary.variables)))
         if len(network.pairs):
-            variables, delta, _ = unshrunk_difference(summary, self._roles(summary), network.pairs)
+            variables, delta = unshrunk_difference(summary, self._roles(summary), network.pairs)
             values[:, 0], diagonal[0, variables] = delta[*np.searchsorted(variables, network.pairs.T)], delta.diagonal()
         return self._difference_network(
             summary, SparseStack(network.pairs, values, diagonal), {**network.info, "refit": True}

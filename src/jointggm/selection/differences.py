@@ -1,5 +1,6 @@
 """The refits of a difference between two groups."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,48 +10,55 @@ from jointggm.arrays import Floats, Ints
 from jointggm.correlations.gram import block
 from jointggm.data.summary import Summary
 from jointggm.runtime import memory
+from jointggm.selection.evidence import top_sum
 from jointggm.selection.family import Refit
 
 
-def unshrunk_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> tuple[Ints, Floats, float]:
-    """Minimise the D-trace loss, tr(Δ S_0 Δ S_1) / 2 − tr(Δ (S_0 − S_1)), over the pairs and their diagonals.
-
-    Returns the variables concerned, Δ among them, and twice the fall in the loss that the pairs bring.
-    """
+def unshrunk_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> tuple[Ints, Floats]:
+    """The variables of the pairs, and among them the Δ with the least tr(Δ S_0 Δ S_1) / 2 − tr(Δ (S_0 − S_1))."""
     variables, places = np.unique(pairs, return_inverse=True)
-    i, j = np.vstack([np.arange(len(variables))[:, None].repeat(2, axis=1), places.reshape(-1, 2)]).T
-    memory.require(40.0 * len(i) ** 2, f"Refitting {len(pairs):,} edges", "Raise `lambda1`")
     first, second = block(summary.source, variables)[list(roles)]
-    hessian = first[np.ix_(j, i)] * second[np.ix_(i, j)]
-    hessian = (
-        hessian + hessian.T + first[np.ix_(j, j)] * second[np.ix_(i, i)] + first[np.ix_(i, i)] * second[np.ix_(j, j)]
-    )
-    hessian.flat[:: len(i) + 1] *= 1.0 + 1e-7
-    factor = np.linalg.cholesky(hessian)
-    whitened = scipy.linalg.solve_triangular(factor, 2.0 * (first - second)[i, j], lower=True)
-    delta = np.zeros_like(first)
-    delta[i, j] = scipy.linalg.solve_triangular(factor.T, whitened)
-    return variables, delta + delta.T, float((whitened[len(variables) :] ** 2).sum())
+    return variables, _solve(first, second, first - second, places)[0]
 
 
 def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> Refit:
-    """The deviance is minus Wald's statistic for the pairs, deflated if the rows' tails are heavier than Gaussian."""
+    """The deviance is minus the score statistic of the pairs, deflated if the rows' tails are heavier than Gaussian."""
     if not len(pairs):
-        return Refit(0.0, np.empty(0), lambda held_out: 0.0)
-    variables, delta, gain = unshrunk_difference(summary, roles, pairs)
-    covariances, size = block(summary.source, variables), 1.0 / (1.0 / summary.n_effective).sum()
-    variance = gaussian = 2.0 / size * float(np.vdot(delta @ covariances[0], covariances[1] @ delta))
+        return Refit(0.0, np.empty(0), 0.0, lambda held_out: 0.0)
+    variables, places = np.unique(pairs, return_inverse=True)
+    covariances, freedom = block(summary.source, variables), summary.n_effective - 1.0
+    pooled, size = np.tensordot(freedom / freedom.sum(), covariances, 1), 1.0 / (1.0 / freedom).sum()
+    direction, gain = _solve(pooled, pooled, covariances[0] - covariances[1], places)
+    variance = gaussian = 2.0 / size * float(np.vdot(direction @ pooled, pooled @ direction))
     if summary.rows is not None:
-        spreads = [_spread(rows[:, variables], delta, (summary.variances == 1.0).all()) for rows in summary.rows]
-        variance = max(float(spreads @ (1.0 / summary.n_effective)), gaussian)
+        spreads = [_spread(rows[:, variables], direction, (summary.variances == 1.0).all()) for rows in summary.rows]
+        variance = max(float(spreads @ (1.0 / freedom)), gaussian)
 
     def loss(held_out: list[Floats]) -> float:
-        first, second = (
-            delta @ (rows.T @ rows) / max(len(rows), 1) for rows in (held_out[k][:, variables] for k in roles)
-        )
+        delta = unshrunk_difference(summary, roles, pairs)[1]
+        first, second = (delta @ (rows.T @ rows) / max(len(rows), 1) for rows in (held_out[k][:, variables] for k in roles))
         return float(0.5 * np.vdot(first, second.T) - first.trace() + second.trace())
 
-    return Refit(-0.5 * size * gain * gaussian / max(variance, 1e-300), np.full(len(pairs), size), loss)
+    deviance = -0.5 * size * gain * gaussian / max(variance, 1e-300)
+    return Refit(deviance, np.full(len(pairs), size), _chance(summary, len(pairs), len(pairs)), loss)
+
+
+def _solve(first: Floats, second: Floats, change: Floats, pairs: Ints) -> tuple[Floats, float]:
+    """The least D-trace loss on the pairs and the diagonal. Returns Δ, and twice the fall that the pairs bring."""
+    i, j = np.vstack([np.arange(len(first))[:, None].repeat(2, axis=1), pairs.reshape(-1, 2)]).T
+    memory.require(40.0 * len(i) ** 2, f"Refitting {len(i) - len(first):,} edges", "Raise `lambda1`")
+    hessian = first[np.ix_(j, i)] * second[np.ix_(i, j)]
+    hessian = hessian + hessian.T + first[np.ix_(j, j)] * second[np.ix_(i, i)] + first[np.ix_(i, i)] * second[np.ix_(j, j)]
+    hessian.flat[:: len(i) + 1] *= 1.0 + 1e-7
+    factor = np.linalg.cholesky(hessian)
+    whitened = scipy.linalg.solve_triangular(factor, 2.0 * change[i, j], lower=True)
+    delta = np.zeros_like(first)
+    delta[i, j] = scipy.linalg.solve_triangular(factor.T, whitened)
+    return delta + delta.T, float((whitened[len(first) :] ** 2).sum())
+
+
+def _chance(summary: Summary, n_pairs: int, n_values: int) -> float:
+    return top_sum(n_pairs, math.comb(len(summary.variables), 2), n_values / max(n_pairs, 1))
 
 
 def _spread(rows: Floats, delta: Floats, is_standardised: bool) -> float:
@@ -59,7 +67,7 @@ def _spread(rows: Floats, delta: Floats, is_standardised: bool) -> float:
     return float((terms.sum(axis=1) - is_standardised * (rows**2 @ terms.mean(axis=0))).var())
 
 
-def refit_features(summary: Summary, features: Callable[[Floats], tuple[Floats, Floats]]) -> Refit:
+def refit_features(summary: Summary, n_pairs: int, features: Callable[[Floats], tuple[Floats, Floats]]) -> Refit:
     """Regress the group on the features. Those of single variables are free, and those of the pairs must earn a place.
 
     `features` gives both kinds for some rows, with a column for each feature.
@@ -88,4 +96,4 @@ def refit_features(summary: Summary, features: Callable[[Floats], tuple[Floats, 
         _, design, truth = pose(held_out)
         return float(((truth - (design @ slopes[1]).clip(-share, 1.0 - share)) ** 2).mean())
 
-    return Refit(factor * float(np.log(after / before)), np.full(n_values, summary.n_effective.sum()), loss)
+    return Refit(factor * float(np.log(after / before)), np.full(n_values, summary.n_effective.sum()), _chance(summary, n_pairs, n_values), loss)

@@ -20,6 +20,7 @@ class Refit(NamedTuple):
 
     deviance: float  # Less that of the empty network.
     value_sizes: Floats  # The effective rows behind each free value. A fused edge is one value.
+    chance: float  # The most that such a support is expected to lower the deviance of noise.
     loss: Callable[[list[Floats]], float]  # On each group's held-out rows, on the fitted scale.
 
 

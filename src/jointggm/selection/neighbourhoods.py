@@ -4,12 +4,15 @@ Half the sum of their deviances stands for the deviance of the graph. Unlike the
 iteration, it exists when p > n, and it suits estimators that give no precision matrix.
 """
 
+import math
+
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.data.summary import Summary
 from jointggm.network import Network
 from jointggm.runtime.threads import Team
+from jointggm.selection.evidence import top_sum
 from jointggm.selection.family import Refit
 from jointggm.solvers.regression.coefficients import Coefficients
 from jointggm.solvers.regression.least_squares import LeastSquares, least_squares
@@ -32,12 +35,13 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
     factors = np.maximum(sizes[:, None] - 2.0 - 0.5 * fit.sizes, 0.5)
     deviance = 0.5 * float(np.vdot(factors, np.log(fit.residuals / summary.variances)))
     coefficients, leaders = fit.coefficients, _leaders(network.edge_values.get("precision", network.weights))
+    present = network.weights != 0.0
     if leaders is None:
-        value_sizes = sizes[np.nonzero(network.weights)[1]]
+        value_sizes, widths = sizes[np.nonzero(present)[1]], np.ones(np.count_nonzero(present))
     else:
         coefficients, misfit = _tied(fit, leaders[pairs], sizes)
-        value_sizes = np.bincount(_flat(leaders), ((network.weights != 0.0) * sizes).ravel()).astype(float)
-        deviance, value_sizes = deviance + misfit, value_sizes[value_sizes > 0.0]
+        widths, value_sizes = (np.bincount(_flat(leaders), (present * each).ravel()).astype(float) for each in (1.0, sizes))
+        deviance, widths, value_sizes = deviance + misfit, widths[widths > 0.0], value_sizes[widths > 0.0]
 
     def loss(held_out: list[Floats]) -> float:
         total = 0.0
@@ -47,7 +51,24 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
             total += 0.5 * float(len(rows) * np.log(expected).sum() + squares @ (1.0 / expected))
         return total / sum(map(len, held_out))
 
-    return Refit(deviance, value_sizes, loss)
+    return Refit(deviance, value_sizes, _chance(network, widths), loss)
+
+
+def _chance(network: Network, widths: Floats) -> float:
+    """The least of three bounds: noise could be picked value by value, pair by pair, or as means and deviations.
+
+    `widths` has the number of groups that share each value.
+    """
+    n_groups, n_edges, n_pairs = len(network.groups), network.n_edges, math.comb(len(network.variables), 2)
+    if not n_edges:
+        return 0.0
+    distinct, counts = np.unique(widths.astype(int), return_counts=True)
+    n_uneven = n_edges - np.count_nonzero(widths == n_groups)
+    return min(
+        sum(top_sum(count, n_pairs * min(math.comb(n_groups, width), 1e200), 1) for width, count in zip(distinct, counts, strict=True)),
+        top_sum(n_edges, n_pairs, n_groups),
+        top_sum(n_edges, n_pairs, 1) + top_sum(n_uneven, n_pairs, n_groups - 1),
+    )
 
 
 def _leaders(values: Floats) -> Ints | None:

@@ -15,6 +15,7 @@ from jointggm.errors import InputError
 from jointggm.network import Network
 from jointggm.runtime import memory
 from jointggm.runtime.threads import Team
+from jointggm.selection.evidence import evidence
 from jointggm.selection.family import Family
 
 SELECTIONS = ("default", "aic", "bic", "ebic", "cv", "stars")
@@ -23,8 +24,9 @@ _STARS_LIMIT, _STARS_SAMPLES = 0.05, 20
 
 class Score(NamedTuple):
     criterion: float  # As it is reported.
-    loss: float  # As it is minimised. Infinite ends a branch.
-    margin: float = math.inf  # A loss that is worse by more than this is not just noise.
+    loss: float  # The point with the least is chosen.
+    guide: float  # The search follows this, which may be more hopeful. Infinite ends a branch.
+    margin: float = math.inf  # A guide that is worse by more than this is not just noise.
 
 
 class Rule(NamedTuple):
@@ -36,27 +38,23 @@ def information_rule(name: str, gamma: float, family: Family, summary: Summary) 
     size = len(summary.variables)
 
     def score(networks: list[Network], team: Team) -> Score:
-        deviance, sizes, _ = family.refit(summary, networks[0], team)
-        if name == "default":
-            cost = 2.0 * len(sizes) + 2.0 * _log_choices(size * (size - 1) // 2, networks[0].n_edges)
+        refit, n_edges = family.refit(summary, networks[0], team), networks[0].n_edges
+        sizes = refit.value_sizes
+        if name == "default":  # Weak evidence shows only after many edges, so the search follows it anyway.
+            loss, guide = (0.0 - value for value in evidence(refit, n_edges, math.comb(size, 2)))
         elif name == "aic":
-            cost = 2.0 * len(sizes)
+            loss = guide = refit.deviance + 2.0 * len(sizes)
         else:
-            cost = float(np.log(sizes).sum()) + (name == "ebic") * 4.0 * gamma * len(sizes) * math.log(size)
-        return Score(deviance + cost, deviance + cost, 20.0 + 0.02 * cost)
+            extension = (name == "ebic") * 4.0 * gamma * len(sizes) * math.log(size)
+            loss = guide = refit.deviance + float(np.log(sizes).sum()) + extension
+        return Score(loss, loss, guide, 20.0 + 4.0 * math.sqrt(len(sizes)))
 
     return Rule([summary], score)
 
 
-def _log_choices(n_pairs: int, n_edges: int) -> float:
-    """The cost of naming the edges. Past half of all pairs it stays, so that no graph gains by being complete."""
-    n_edges = min(n_edges, n_pairs // 2)
-    return math.lgamma(n_pairs + 1) - math.lgamma(n_edges + 1) - math.lgamma(n_pairs - n_edges + 1)
-
-
 def size_rule(n_edges: int, summary: Summary) -> Rule:
     def score(networks: list[Network], team: Team) -> Score:
-        return Score(*[float(abs(networks[0].n_edges - n_edges))] * 2)
+        return Score(*[float(abs(networks[0].n_edges - n_edges))] * 3)
 
     return Rule([summary], score)
 
@@ -70,7 +68,7 @@ def cross_validation(cv: Any, family: Family, sample: Sample, summary: Summary, 
     def score(networks: list[Network], team: Team) -> Score:
         parts = zip(folds, networks[1:], held_out, strict=True)
         return Score(
-            *[float(np.mean([family.refit(fold, network, team).loss(rows) for fold, network, rows in parts]))] * 2
+            *[float(np.mean([family.refit(fold, network, team).loss(rows) for fold, network, rows in parts]))] * 3
         )
 
     return Rule([summary, *folds], score)
@@ -112,7 +110,7 @@ def stars(family: Family, sample: Sample, summary: Summary, seed: int, team: Tea
             keys.append((network.pairs[pair] @ [size, 1]) * n_layers + layer)
         shares = np.unique(np.concatenate(keys), return_counts=True)[1] / len(subsamples)
         instability = float(2.0 * shares @ (1.0 - shares)) / max(n_layers * size * (size - 1) / 2, 1.0)
-        return Score(instability, -float(shares.sum()) if instability <= _STARS_LIMIT else math.inf)
+        return Score(instability, *[-float(shares.sum()) if instability <= _STARS_LIMIT else math.inf] * 2)
 
     return Rule([summary, *subsamples], score)
 

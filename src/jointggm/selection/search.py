@@ -46,7 +46,7 @@ class Search:
         self._run([self._branch(0.5, 0.0, patience=3)])
         low, high = self._plane.mixes if self._given == (None, None) else (0.5, 0.5)
         while True:
-            (mix, depth), walked = self.best(), {mix for mix, _ in self.points}
+            (mix, depth), walked = self.best(hopeful=True), {mix for mix, _ in self.points}
             sides = [side for side in (mix - _MIX_STEP, mix + _MIX_STEP) if low <= side <= high and side not in walked]
             if not sides:
                 break
@@ -63,7 +63,7 @@ class Search:
         while _HIGHEST <= depth <= _DEEPEST and dense - sparse > 1e-4 and nearest > 0.01 * n_edges:
             self._visit([(0.5, depth)])
             point = self.points[0.5, depth]
-            nearest = min(nearest, point.score.loss)
+            nearest = min(nearest, point.score.guide)
             sparse, dense = (
                 (depth, dense) if point.networks and point.networks[0].n_edges < n_edges else (sparse, depth)
             )
@@ -73,17 +73,17 @@ class Search:
             )
         return self.best()
 
-    def best(self) -> Spot:
+    def best(self, hopeful: bool = False) -> Spot:
         """Of equally good supports, the least shrunken. Raises the cause if no point has an estimate."""
 
         def rank(spot: Spot) -> tuple[Any, ...]:
             _, networks, score, _ = self.points[spot]
             if not networks:
                 return (3, spot[1])
-            if score.loss == math.inf:
+            if score.guide == math.inf:
                 return (2, networks[0].n_edges)
             depth = spot[1] if networks[0].n_edges else -abs(spot[1])
-            return not networks[0].info["converged"], float(f"{score.loss:.10g}"), abs(spot[0] - 0.5), -depth
+            return not networks[0].info["converged"], float(f"{score.guide if hopeful else score.loss:.10g}"), abs(spot[0] - 0.5), -depth
 
         spot = min(self.points, key=rank)
         if not self.points[spot].networks:
@@ -111,25 +111,25 @@ class Search:
         while depth > _HIGHEST and not _is_empty(last := self.points[mix, depth]):
             depth -= step
             yield mix, depth
-            loss = self.points[mix, depth].score.loss
-            if last.score.loss < math.inf and (loss == last.score.loss or (loss > last.score.loss and not is_first)):
+            loss = self.points[mix, depth].score.guide
+            if last.score.guide < math.inf and (loss == last.score.guide or (loss > last.score.guide and not is_first)):
                 return
             step *= 2.0 if is_first else 1.0
 
     def _descend(self, mix: float, depth: float, patience: int) -> Iterator[Spot]:
-        best = min(point.score.loss for spot, point in self.points.items() if spot[0] == mix)
+        best = min(point.score.guide for spot, point in self.points.items() if spot[0] == mix)
         last, n_worse = self.points[mix, depth], 0
         step = _STEP / (1 if len(self._rule.summaries[0].variables) <= 1000 else 4)
-        while depth < _DEEPEST and not last.obstacle and last.score.loss < math.inf and not _is_complete(last):
-            if n_worse >= patience or (n_worse >= patience - 1 and last.score.loss > best + last.score.margin):
+        while depth < _DEEPEST and not last.obstacle and last.score.guide < math.inf and not _is_complete(last):
+            if n_worse >= patience or (n_worse >= patience - 1 and last.score.guide > best + last.score.margin):
                 return
             depth += step
             yield mix, depth
             point = self.points[mix, depth]
-            is_same = math.isclose(point.score.loss, last.score.loss, rel_tol=1e-10)
-            n_worse = 0 if point.score.loss < best and not is_same else n_worse + (not is_same)
+            is_same = math.isclose(point.score.guide, last.score.guide, rel_tol=1e-10)
+            n_worse = 0 if point.score.guide < best and not is_same else n_worse + (not is_same)
             step = _next_step(step, last, point, is_same)
-            last, best = point, min(best, point.score.loss)
+            last, best = point, min(best, point.score.guide)
 
     def _penalties(self, spot: Spot) -> Penalties:
         strength = (self._plane.ceiling or 1.0) * math.exp(-spot[1])
@@ -157,7 +157,7 @@ class Search:
         networks = [outcome for outcome in outcomes if isinstance(outcome, Network)]
         if len(networks) < len(outcomes):
             return Point(
-                penalties, [], Score(math.nan, math.inf), next(text for text in outcomes if isinstance(text, str))
+                penalties, [], Score(math.nan, math.inf, math.inf), next(text for text in outcomes if isinstance(text, str))
             )
         obstacle = "" if networks[0].info["converged"] else "The fit does not converge."
         if np.count_nonzero(networks[0].weights) > self._plane.densest * len(networks[0].groups):
