@@ -1,6 +1,8 @@
 """What users are told when something is wrong."""
 
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 
 class InputError(ValueError):
@@ -21,6 +23,14 @@ class TooLarge(NoEstimate):
 
 class EstimateWarning(UserWarning):
     """The fit succeeded, but its result needs care."""
+
+
+def needing(module: str, purpose: str) -> Any:
+    """Import an optional dependency."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f"{purpose} needs the package {module.split('.')[0]}. Install jointggm with its 'all' extra.") from None
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:

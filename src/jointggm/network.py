@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from jointggm.arrays import Floats, Ints, SparseStack
-from jointggm.errors import InputError, listing
+from jointggm.errors import InputError, listing, needing
 
 FORMAT, FORMAT_VERSION = "jointggm-network", 1
 
@@ -142,10 +142,7 @@ class Network:
 
         Nodes and edges carry the columns of `nodes` and `edges`.
         """
-        try:
-            import networkx
-        except ImportError as error:
-            raise ImportError("to_networkx needs networkx, which jointggm's 'all' extra installs.") from error
+        networkx = needing("networkx", "to_networkx")
         edges = self.edges()
         if group is not None and group not in self.groups:
             raise InputError(f"There is no group {group!r}. The groups are {listing(self.groups)}.")

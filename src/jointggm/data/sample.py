@@ -51,7 +51,7 @@ def make_sample(X: Any, y: Any, order: Sequence[Any] | None, subjects: Any = Non
         raise InputError(
             f"{len(variables):,} variables are past the limit of {MAX_VARIABLES:,}. Are the samples in rows?"
         )
-    if len(values) == len(variables) > 2 and np.allclose(values.diagonal(), 1.0) and _is_correlation(values):
+    if is_correlation_matrix(values):
         raise InputError("X is a correlation matrix, not samples. Pass it to `fit_covariances`, with its sample size.")
     sample, notes = Sample(values, variables, *encode_groups(y, len(values), order)), list[str]()
     if subjects is not None:
@@ -81,6 +81,9 @@ def _with_subjects(sample: Sample, subjects: Any, notes: list[str]) -> Sample:
     return sample._replace(subjects=codes, is_series=is_series)
 
 
-def _is_correlation(values: Floats) -> bool:
+def is_correlation_matrix(values: Floats) -> bool:
+    """Whole, or only one triangle."""
+    if not len(values) == values.shape[1] > 2 or (np.abs(values.diagonal() - 1.0) > 1e-6).any():
+        return False
     is_mirrored = np.isnan(values) | np.isnan(values.T) | np.isclose(values, values.T, atol=0.011)
-    return bool(is_mirrored.all() and np.nanmax(np.abs(values)) <= 1.0 + 1e-6 and (values % 1.0 > 0.0).any())
+    return bool(is_mirrored.all() and not (np.abs(values) > 1.0 + 1e-6).any() and (values % 1.0 > 0.0).any())

@@ -51,9 +51,9 @@ class Summary:
         }
 
     def densest(self) -> float:
-        """The most edges that a group's rows can support: with p > n, about n / log p at each variable."""
+        """The most edges that a group's rows can support: about n / (2 log p) at each variable."""
         size, n_rows = len(self.variables), float(self.n_effective.mean())
-        return np.inf if size <= n_rows or size < 3 else 0.5 * size * max(n_rows / np.log(size), 3.0)
+        return 0.5 * size * max(0.5 * n_rows / np.log(size + 1.0), 6.0)
 
     def with_common_variables(self) -> "Summary":
         """A variable that is unmeasured in any group becomes so in all."""

@@ -8,7 +8,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,8 @@ from jointggm.errors import InputError
 MAX_BYTES = 2**31  # After decompression.
 _ENCODINGS = ["utf-8", "utf-16", "windows-1252"]
 _MAX_TITLE_ROWS = 50
+MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "#null!", "<na>", ".", "-", "–", "—", "?"}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -36,6 +38,17 @@ class Sheet(NamedTuple):
     header: list[str]  # Stripped, and "" where a column has no name. The last is a spare, which should be empty.
     cells: pd.DataFrame  # Columns are numbered like the header, and rows by their line in the file.
     dialect: Dialect
+    has_header: bool = True
+    margins: tuple[list[str], ...] = ()  # Rows that hold a name, and then a label for each column.
+
+
+class Request(NamedTuple):
+    """What is known of a table before it is read."""
+
+    wanted: Collection[str] = ()  # Names of columns. The first row that has one is the header.
+    as_text: Collection[str] | None = ()  # Further columns that stay text, or None for all. The first always does.
+    header: bool | None = None
+    dialect: Dialect = Dialect()
 
 
 def key(name: str) -> str:
@@ -43,11 +56,13 @@ def key(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def read_delimited(path: Path, text_columns: Collection[str], dialect: Dialect) -> Sheet:
-    """Read a table. Cells of `text_columns` stay text, and the first row that names one is the header."""
+def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:
     text, encoding = _decode(path, dialect.encoding)
-    lines = io.StringIO(text, newline=None).readlines()
-    del text
+    return io.StringIO(text, newline=None).readlines(), dialect._replace(encoding=encoding)
+
+
+def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
+    wanted, dialect = {key(name) for name in request.wanted}, request.dialect
     try:
         delimiter = dialect.delimiter or _sniff(lines)
         if delimiter == " ":
@@ -55,14 +70,20 @@ def read_delimited(path: Path, text_columns: Collection[str], dialect: Dialect) 
         body = [row for row in _rows(_middle(lines), delimiter) if any(row)]
         if not body:
             raise InputError(f"{path} is empty.")
-        header, first_line = _find_header(lines, delimiter, body, {key(name) for name in text_columns})
-        dialect = Dialect(delimiter, dialect.decimal or _decimal_mark(body, delimiter), encoding)
-        header = _aligned(header, body)
-        as_text = [n for n, name in enumerate(header) if key(name) in map(key, text_columns)]
+        _blank_comments(lines, delimiter, len(body[0]))
+        header, first_line = _find_header(lines, delimiter, body, wanted)
+        dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(body, delimiter))
+        has_header = _names_columns(path, header, body) if request.header is None else request.header
+        header, first_line = (_aligned(header, body), first_line) if has_header else ([""] * len(header), first_line - 1)
+        absent = wanted and wanted - set(map(key, header[_is_margin(header, wanted) :]))
+        margins = _take_margins(lines, delimiter, first_line, absent)
+        texts = wanted | set(map(key, request.as_text or ()))
+        first = min(next(n for n, cell in enumerate(row) if cell) for row in body)
+        as_text = [n for n, name in enumerate(header) if n == first or request.as_text is None or (texts and key(name) in texts)]
         cells = _parse(lines, first_line, len(header), as_text, dialect)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{path} is not a well-formed table: {str(error).split('C error: ')[-1].strip()}") from None
-    return Sheet(header + [""] * (cells.shape[1] - len(header)), cells, dialect)
+    return Sheet(header + [""] * (cells.shape[1] - len(header)), cells, dialect, has_header, margins)
 
 
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
@@ -116,11 +137,59 @@ def _find_header(lines: list[str], delimiter: str, body: list[list[str]], wanted
         cells = [cell.strip() for cell in row]
         if sum(map(bool, cells)) >= enough:
             found = found or (cells, reader.line_num)
-            if not wanted or wanted & set(map(key, cells)):
+            if not wanted or (_is_margin(cells, wanted) and len(cells) == len(found[0])):
+                return found
+            if wanted & set(map(key, cells)):
                 return cells, reader.line_num
     if found is None:
         raise InputError(f"None of the first {_MAX_TITLE_ROWS} rows is a header with a name for each column.")
     return found
+
+
+def _is_margin(row: list[str], wanted: set[str]) -> bool:
+    """Whether it gives each column's group or the like, in a table with a column for each sample."""
+    labels = list(filter(None, row[1:]))
+    return len(labels) > 3 and key(row[0]) in wanted and 2 * len(set(labels)) <= len(labels)
+
+
+def _take_margins(lines: list[str], delimiter: str, first_line: int, wanted: set[str]) -> tuple[list[str], ...]:
+    """Also blanks their lines."""
+    margins = []
+    for n in range(max(first_line - 1, 0), min(first_line + _MAX_TITLE_ROWS, len(lines))) if wanted else ():
+        if key(lines[n][:200].split(delimiter)[0].strip('" ')) in wanted:
+            (row,) = _rows(lines[n : n + 1], delimiter)
+            if n >= first_line or _is_margin(row, wanted):
+                margins.append(row)
+                lines[n] = "\n"
+    return tuple(margins)
+
+
+def _blank_comments(lines: list[str], delimiter: str, width: int) -> None:
+    """The last of the opening lines that start with "#" is the header, if it has a name for each column."""
+    count = next((n for n, line in enumerate(lines) if not line.startswith("#")), 0)
+    if count:
+        header = re.sub(r"^#\s+", "", lines[count - 1])
+        names, following = _rows([header, lines[count]], delimiter)
+        is_header = len(names) == width and (not any(following) or any(map(_NUMBER.fullmatch, following)))
+        lines[:count] = ["\n"] * (count - 1) + [header if is_header else "\n"]
+
+
+def _names_columns(path: Path, row: list[str], body: list[list[str]]) -> bool:
+    """Whether the first row is a header. Numbers can be names too: of regions, genes or wavelengths."""
+    cells = [cell for cell in row[1:] if key(cell) not in MISSING]
+    if not cells or not all(map(_NUMBER.fullmatch, cells)):
+        return True
+    numbers = [float(cell.replace(",", ".")) for cell in cells]
+    is_rising = all(one < other for one, other in pairwise(numbers))
+    if not row[0] or (is_rising and (len(numbers) > 7 or row[:3] in (["0", "1", "2"], ["1", "2", "3"]))):
+        return True
+    if not all(cell.isdigit() for cell in cells):
+        return False
+    if sum("." in cell or "," in cell for line in body for cell in line) > 0.5 * len(row) * len(body):
+        return True
+    if len(set(numbers)) < len(numbers):
+        return False
+    raise InputError(f"The first row of {path} is all numbers, and could be names or data. Say which with `header`.")
 
 
 def _aligned(header: list[str], body: list[list[str]]) -> list[str]:
@@ -158,5 +227,5 @@ def _parse(lines: list[str], first_line: int, width: int, as_text: list[int], di
     )
     for column in as_text:
         cells[column] = cells[column].str[1:].str.strip().replace("", None)
-    cells.index += 1
-    return cells.iloc[first_line:]
+    cells.index += min(first_line, 1)
+    return cells.iloc[max(first_line, 1) :]

@@ -1,182 +1,266 @@
-"""A file with a row for each sample, as the arguments of `fit`."""
+"""Users' files, as the arguments of `fit`."""
 
 import os
-from collections import Counter
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jointggm.arrays import Floats
+from jointggm import options
+from jointggm.data.sample import is_correlation_matrix
 from jointggm.errors import InputError, listing
-from jointggm.io.delimited import Dialect, Sheet, key, read_delimited
+from jointggm.io import variables as cleaning
+from jointggm.io.blocks import Block, find, to_numbers
+from jointggm.io.delimited import MISSING, Dialect, Request, key
+from jointggm.io.files import Layout, Paths, find_files, read_blocks, stack
+from jointggm.io.samples import join_files, join_rows, read_samples
+
+_FILE, _OWNER = "\0file", "\0owner"  # Columns of our own: each row's file, and the subject whose file that is.
 
 
 class Table(NamedTuple):
     X: pd.DataFrame
     y: pd.Series | None  # The labels, as text.
-    notes: list[str]  # All that was left out or renamed.
+    notes: list[str]  # All that was left out, renamed or assumed.
+    subjects: pd.Series | None = None
+    covariates: pd.DataFrame | None = None
+    files: tuple[Path, ...] = ()
+
+    @property
+    def design(self) -> dict[str, Any]:
+        """The rest of the arguments: ``model.fit(table.X, table.y, **table.design)``."""
+        return {"subjects": self.subjects, "covariates": self.covariates}
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    data: Paths,
     group: str | None = None,
     *,
+    samples: str | os.PathLike[str] | None = None,
+    sample_column: str | None = None,
+    group_pattern: str | None = None,
     groups: Sequence[str] | None = None,
+    subject: str | None = None,
+    covariates: Sequence[str] = (),
+    categorical: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    variables: Sequence[str] | None = None,
+    top: int | None = None,
+    log: bool = False,
+    missing: Sequence[Any] | None = None,
+    variables_in: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Table:
-    """Read a CSV or TSV file, gzipped or not, with a header and a row for each sample.
+    """Read samples from delimited text, GCT, Excel, SPSS, Parquet, NumPy or AnnData files.
 
     Parameters
     ----------
-    path : path
-    group : str, optional
-        The column that holds each row's group. Letter case and stray spaces do not matter.
+    data : path, folder or list of them
+        Of several files, each is a group. If `group` or `group_pattern` is given, each is a subject.
+    group, subject : str, optional
+        Columns of the data or of the sample sheet. Letter case and stray spaces do not matter.
+    samples : path, optional
+        A sample sheet, joined by the names of the samples or files. A folder's ``participants.tsv`` is the default.
+    sample_column : str, optional
+        Its column of names. The default is the one that matches best.
+    group_pattern : str, optional
+        A regular expression that finds the group in the name of each sample or file, such as ``"^[A-Z]+"``.
     groups : list of str, optional
         Keep only the rows of these groups.
+    covariates, categorical : list of str
+        Columns to adjust for. Those in `categorical` are categories even if they are written as numbers.
     ignore : list of str
-        Columns that are not variables, such as identifiers.
+        Columns that are not variables. Text and identifiers are left out without being asked.
+    variables : list of str, optional
+        Keep only these.
+    log : bool
+        Take log2(x), or log2(x + 1) if any value is 0.
+    top : int, optional
+        Then keep this many variables, with the largest variances.
+    missing : list, optional
+        Codes for a missing cell. Without it, what looks like such a code is an error.
+    variables_in : {"columns", "rows"}, optional
+    header : bool, optional
+    sheet : str, optional
+        A workbook's sheet, or an AnnData layer.
     delimiter, decimal, encoding : str, optional
-        How the file is written, where that cannot be told from the file.
+        Each of these last six says how the file is written, where that cannot be told from the file.
     """
-    named = [*([] if group is None else [group]), *([ignore] if isinstance(ignore, str) else ignore)]
-    sheet = read_delimited(Path(path), named, Dialect(delimiter, decimal, encoding))
-    positions = [_position(sheet.header, name) for name in named]
-    is_filled = sheet.cells.notna().to_numpy()
-    if not is_filled.any():
-        raise InputError(f"{path} has a header but no rows.")
-    sheet = sheet._replace(cells=sheet.cells[is_filled.any(axis=1)])
-    notes = [f"Left out as asked: {listing(ignored)}."] if (ignored := named[group is not None :]) else []
-    if sheet.dialect.encoding == "cp1252" and encoding is None:
-        notes.append("The file is not UTF-8, and was read as Windows-1252. If names look wrong, give its encoding.")
-    if groups is not None:
-        if group is None:
-            raise InputError("`groups` needs `group`, the column that names them.")
-        labels = sheet.cells[positions[0]]
-        if unknown := [label for label in groups if label not in set(labels)]:
-            raise InputError(f"`groups` names {listing(unknown)}, but the groups are {listing(labels.unique())}.")
-        sheet = sheet._replace(cells=sheet.cells[labels.isin(groups)])
-    variables = _variables(sheet, positions, is_filled.any(axis=0), notes)
-    X = pd.DataFrame(
-        _numbers(sheet, variables), columns=_distinct([sheet.header[n] for n in variables], notes), copy=False
-    )
-    return Table(X, None if group is None else _labels(sheet, positions[0]), notes)
+    notes: list[str] = []
+    categorical, ignore, codes = _listed(categorical), _listed(ignore), _listed(missing)
+    covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
+    wanted = [name for name in (group, subject, *covariates) if name is not None]
+    if group is not None and group_pattern is not None:
+        raise InputError("Give `group` or `group_pattern`, not both.")
+    if variables_in is not None:
+        options.choice("variables_in", variables_in, ("columns", "rows"))
+    sheet_path = Path(samples) if samples is not None else _participants(data) if wanted else None
+    paths = find_files(data, sheet_path)
+    about = None if sheet_path is None else read_samples(sheet_path, wanted)
+    shared = [] if about is None else [name for name in about.columns if name]
+    request = Request([*wanted, *ignore], shared, header, Dialect(delimiter, decimal, encoding))
+    block = _joined(read_blocks(paths, Layout(request, sheet, variables_in, codes, about), notes), about, sample_column, notes)
+
+    labels = _groups(block, group, group_pattern, codes, notes)
+    if groups is not None and labels is None:
+        raise InputError("`groups` needs `group`, the column that names them.")
+    if labels is not None and (rows := _chosen_rows(labels, groups)) is not None:
+        block, labels = block.take(rows), labels.iloc[rows].reset_index(drop=True)
+    subjects = _subjects(block, subject, is_grouped=group is not None or group_pattern is not None)
+    design = {name: _covariate(_column(block, name), name in categorical, codes) for name in covariates}
+    X = _variables(block, ignore, None if variables is None else _listed(variables), None if missing is None else codes, log, top, notes)
+    files = (*paths, *([] if sheet_path is None else [sheet_path]))
+    return Table(X, labels, notes, subjects, pd.DataFrame(design) if design else None, files)
 
 
-def _position(header: list[str], name: str) -> int:
-    matches = [n for n, cell in enumerate(header) if cell == name.strip()]
-    matches = matches or [n for n, cell in enumerate(header) if key(cell) == key(name)]
-    if not matches:
-        raise InputError(f"There is no column {name!r}. The columns are {listing(filter(None, header))}.")
-    if len(matches) > 1:
-        raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
-    return matches[0]
+def _listed(names: Any) -> list[str]:
+    return [] if names is None else [str(name) for name in ([names] if np.isscalar(names) else names)]
 
 
-def _variables(sheet: Sheet, taken: list[int], is_filled: np.ndarray, notes: list[str]) -> list[int]:
-    """The positions of the columns that are variables. Gives the header a name for any that lacks one."""
-    header = sheet.header
-    if empty := [header[n] for n in np.flatnonzero(~is_filled) if header[n] and n not in taken]:
-        notes.append(f"Left out as empty: {listing(empty)}.")
-    variables = [n for n in np.flatnonzero(is_filled).tolist() if n not in taken]
-    first = int(is_filled.argmax())
-    if first in variables and header[first] in ("", "Unnamed: 0"):
-        notes.append("Left out the first column, which has no name, as row names.")
-        variables.remove(first)
-    if variables and variables[-1] == len(header) - 1:  # The spare column, past the header's end.
-        line = sheet.cells[variables[-1]].first_valid_index()
-        raise InputError(f"Line {line} has more cells than the header.")
-    if unnamed := [n for n in variables if not header[n]]:
-        for n in unnamed:
-            header[n] = f"column {n + 1}"
-        notes.append(f"Named by position the columns that have no name: {listing(header[n] for n in unnamed)}.")
-    if not variables:
-        raise InputError("The table has no variables. If its columns are not told apart, give the `delimiter`.")
-    return variables
+def _participants(data: Paths) -> Path | None:
+    folders = [data] if isinstance(data, str | os.PathLike) else data
+    return next((path for folder in folders if (path := Path(folder, "participants.tsv")).is_file()), None)
 
 
-def _numbers(sheet: Sheet, variables: list[int]) -> Floats:
-    cells = sheet.cells[variables]
-    for position, dtype in zip(variables, cells.dtypes, strict=True):
-        if dtype.kind not in "iuf":
-            cells = cells.copy(deep=False)
-            cells[position] = _from_text(cells[position], sheet.header[position], str(sheet.dialect.decimal))
-    values = cells.to_numpy(dtype=np.float64)
-    if not np.isfinite(values).all():
-        row, column = np.argwhere(~np.isfinite(values))[0]
-        kind = "missing" if np.isnan(values[row, column]) else "infinite"
-        raise InputError(
-            f"Column {sheet.header[variables[column]]!r} is {kind} "
-            f"on line {cells.index[row]}. Every cell must be a finite number, and "
-            f"{np.count_nonzero(~np.isfinite(values))} in all are not."
-        )
-    return values
+def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, notes: list[str]) -> Block:
+    """All rows, with the columns of the sample sheet. That describes either the rows or the files."""
+    block, files = stack(blocks, notes), np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
+    if matrices := [part for part in blocks if is_correlation_matrix(part.values)]:
+        raise InputError(f"{matrices[0].path} is a correlation matrix, not samples. Give the size of its sample with `n_samples`.")
+    if len(blocks) > 1:
+        notes.append(f"Stacked {len(blocks):,} tables.")
+        block.columns[_FILE] = pd.Series(np.array([part.part for part in blocks], dtype=object)[files])
+    if about is None:
+        return block
+    names = set(map(key, block.samples or []))
+    if len(blocks) == 1 or any(len(names & set(map(key, column.dropna()))) > 2 * len(blocks) for _, column in about.items()):
+        block.columns.pop(_FILE, None)
+        lines = join_rows(block, about, title, notes)
+    else:
+        by_file, owners = join_files(blocks, about, title, notes)
+        lines, about = by_file[files], about.assign(**{_OWNER: owners})
+    block = block.take(np.flatnonzero(lines >= 0))
+    own = {name: column for name, column in block.columns.items() if key(name) not in map(key, about.columns)}
+    return block._replace(columns=own | dict(about.iloc[lines[lines >= 0]].reset_index(drop=True).items()))
 
 
-def _from_text(column: pd.Series, name: str, decimal: str) -> pd.Series:
-    """Numbers with a typographic minus or unusual spaces around them. Anything else is an error."""
-    text = column.astype("string").str.strip().replace("", None)
-    spelling = str.maketrans({"−": "-"} | ({",": ".", ".": "?"} if decimal == "," else {}))
-    numbers = pd.to_numeric(text.str.translate(spelling), errors="coerce").astype(float)
-    if (is_text := numbers.isna() & text.notna()).any():
-        line = is_text.idxmax()
-        raise InputError(
-            f"Column {name!r} has the text {text[line][:40]!r} on line {line}. Correct the cell, or if the "
-            "column is not a variable, leave it out with `ignore`."
-        )
-    return numbers
+def _column(block: Block, name: str) -> pd.Series:
+    titles = list(block.columns)
+    if (position := find(titles, name)) is None:
+        known = [title for title in titles if title and not title.startswith("\0")] + (block.variables or [])
+        advice = " If the samples' names hold their group, give `group_pattern`." * bool(block.samples and not titles)
+        raise InputError(f"There is no column {name!r}. The columns are {listing(known)}.{advice}")
+    return block.columns[titles[position]].rename(titles[position])
 
 
-def _distinct(names: list[str], notes: list[str]) -> list[str]:
-    """Number the repeats of a name: "TP53", "TP53 (2)"."""
-    taken, seen, distinct = set(names), Counter[str](), []
-    for name in names:
-        seen[name] += 1
-        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
-            seen[name] += 1
-        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    if renamed := [new for new, old in zip(distinct, names, strict=True) if new != old]:
-        notes.append(f"Numbered the repeated column names: {listing(renamed)}.")
-    return distinct
-
-
-def _labels(sheet: Sheet, position: int) -> pd.Series:
-    labels, name = sheet.cells[position], sheet.header[position]
+def _groups(block: Block, group: str | None, pattern: str | None, codes: list[str], notes: list[str]) -> pd.Series | None:
+    if group is None and pattern is None:
+        return block.columns[_FILE].rename("file") if _FILE in block.columns else None
+    labels = _column(block, group) if group is not None else _found_in_names(block, str(pattern))
+    labels = labels.where(labels.notna() & ~labels.isin(codes), None)
+    if labels.isna().all():
+        raise InputError(f"Column {labels.name!r} gives no row a group.")
     if labels.isna().any():
-        raise InputError(f"Column {name!r} gives no group on line {labels.isna().idxmax()}.")
+        notes.append(f"Left out {labels.isna().sum():,} rows that have no {labels.name!r}.")
+    if _check_spellings(labels) == labels.count() > 1:
+        raise InputError(f"Column {labels.name!r} has a different value in every row, so it cannot be the group.")
+    return labels
+
+
+def _found_in_names(block: Block, pattern: str) -> pd.Series:
+    names = block.columns.get(_FILE, block.samples)
+    if names is None:
+        raise InputError("`group_pattern` needs samples that have names, or several files.")
+    try:
+        matches = {name: re.search(pattern, name) for name in set(names)}
+    except re.error as error:
+        raise InputError(f"`group_pattern` is not a regular expression: {error}.") from None
+    labels = {name: match and (match[match.lastindex or 0] or None) for name, match in matches.items()}
+    if not any(labels.values()):
+        raise InputError(f"`group_pattern` matches none of the names {listing(dict.fromkeys(names))}.")
+    return pd.Series([labels[name] for name in names], name="group", dtype=object)
+
+
+def _check_spellings(labels: pd.Series) -> int:
+    """Returns the number of labels."""
     spellings: dict[str, str] = {}
-    for label in labels.unique():
+    for label in labels.dropna().unique():
         if (first := spellings.setdefault(key(label), label)) != label:
             raise InputError(
-                f"Column {name!r} has both {first!r} and {label!r} (line {(labels == label).idxmax()}), which "
-                "differ only in case or spaces. Spell them alike, or more differently."
+                f"Column {labels.name!r} has both {first!r} and {label!r}, which differ only in case or spaces. "
+                "Spell them alike, or more differently."
             )
-    if len(spellings) == len(labels) > 1:
-        raise InputError(f"Column {name!r} has a different value in every row, so it cannot be the group.")
-    return labels.astype(str).reset_index(drop=True).rename(name)
+    return len(spellings)
 
 
-def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
-    """Read a square table of numbers that has the variables' names above it, and perhaps to its left."""
-    sheet = read_delimited(Path(path), [], Dialect())
-    cells = sheet.cells.dropna(how="all").dropna(how="all", axis=1)
-    n_rows, n_columns = cells.shape
-    names = [sheet.header[n] for n in cells.columns[n_columns - n_rows :]]
-    if n_columns - n_rows not in (0, 1) or not n_rows:
-        raise InputError(f"{path} must be square, but has {n_rows} rows and {n_columns} columns.")
-    index = names
-    if n_columns > n_rows:
-        title = sheet.header[cells.columns[0]]
-        index = read_delimited(Path(path), [title], sheet.dialect).cells.loc[cells.index, cells.columns[0]].tolist()
-    columns = [
-        _from_text(cells[n], sheet.header[n], str(sheet.dialect.decimal))
-        if cells[n].dtype.kind not in "iuf"
-        else cells[n]
-        for n in cells.columns[-n_rows:]
-    ]
-    return pd.DataFrame(np.column_stack(columns), index=index, columns=names)
+def _chosen_rows(labels: pd.Series, groups: Sequence[str] | None) -> np.ndarray | None:
+    """None for all of them."""
+    present = labels.dropna().unique()
+    if unknown := [label for label in _listed(groups) if label not in present]:
+        raise InputError(f"`groups` names {listing(unknown)}, but the groups are {listing(present)}.")
+    is_kept = labels.isin(present if groups is None else _listed(groups))
+    return None if is_kept.all() else np.flatnonzero(is_kept)
+
+
+def _subjects(block: Block, subject: str | None, is_grouped: bool) -> pd.Series | None:
+    files = block.columns.get(_FILE)
+    subjects = block.columns.get(_OWNER, files if is_grouped else None) if subject is None else _column(block, subject)
+    if subjects is None:
+        return None
+    if subjects.isna().any():
+        raise InputError(f"Column {subjects.name!r} gives no subject for {subjects.isna().sum():,} of the rows.")
+    _check_spellings(subjects)
+    return subjects.rename("subject")
+
+
+def _covariate(column: pd.Series, is_categorical: bool, codes: list[str]) -> pd.Series:
+    column = column.where(~column.str.casefold().isin([*MISSING - {"none"}, *map(key, codes)]), None)
+    decimal = "," if column.str.fullmatch(r"[-+]?\d+,\d+").any() else "."
+    numbers = None if is_categorical else to_numbers(column.set_axis(column.index + 2), str(column.name), decimal, codes, True)
+    if numbers is None:
+        _check_spellings(column)
+        return column
+    if not codes:
+        cleaning.refuse_undeclared_codes(numbers[:, None], [str(column.name)])
+    return pd.Series(numbers)
+
+
+def _variables(
+    block: Block, ignore: list[str], wanted: list[str] | None, codes: list[str] | None, log: bool, top: int | None, notes: list[str]
+) -> pd.DataFrame:
+    values, names = block.values, block.variables or []
+
+    def keep(places: list[int]) -> None:
+        nonlocal values, names
+        if places != list(range(len(names))):
+            values, names = values[:, places], [names[n] for n in places]
+
+    if ignore:
+        ignored = set(map(key, ignore))
+        if unknown := [name for name in ignore if key(name) not in map(key, [*block.columns, *names])]:
+            raise InputError(f"`ignore` names {listing(unknown)}, but the columns are {listing(names)}.")
+        keep([n for n, name in enumerate(names) if key(name) not in ignored])
+        notes.append(f"Left out as asked: {listing(ignore)}.")
+    keep(cleaning.without_identifiers(values, names, notes) if wanted is None else cleaning.named(names, wanted, notes))
+    if not names:
+        raise InputError("No variables are left.")
+    if codes is None:
+        cleaning.refuse_undeclared_codes(values, names)
+    cleaning.mark_missing(values, codes or [], notes)
+    if log:
+        values = cleaning.logarithms(values, names, notes)
+    if top is not None:
+        keep(cleaning.most_variable(values, top, notes))
+    X = pd.DataFrame(values, columns=names, copy=False)
+    if _OWNER in block.columns and block.columns[_FILE].nunique() > block.columns[_OWNER].nunique():
+        runs = X.groupby(block.columns[_FILE])
+        X = (X - runs.transform("mean")) / runs.transform("std").replace(0.0, np.nan)
+        notes.append("Some subjects have several files, so each file was centred and scaled on its own.")
+    return X

@@ -39,9 +39,10 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
     if leaders is None:
         value_sizes, widths = sizes[np.nonzero(present)[1]], np.ones(np.count_nonzero(present))
     else:
-        coefficients, misfit = _tied(fit, leaders[pairs], sizes)
+        coefficients, misfits = _tied(fit, leaders[pairs], factors)
+        deviance += 0.5 * float(np.vdot(factors, np.log1p(misfits)))
         widths, value_sizes = (np.bincount(_flat(leaders), (present * each).ravel()).astype(float) for each in (1.0, sizes))
-        deviance, widths, value_sizes = deviance + misfit, widths[widths > 0.0], value_sizes[widths > 0.0]
+        widths, value_sizes = widths[widths > 0.0], value_sizes[widths > 0.0]
 
     def loss(held_out: list[Floats]) -> float:
         total = 0.0
@@ -87,14 +88,12 @@ def _flat(leaders: Ints) -> Ints:
     return flat
 
 
-def _tied(fit: LeastSquares, leaders: Ints, sizes: Floats) -> tuple[Coefficients, float]:
-    """Replace fused entries of Ω by their weighted mean. Also returns Wald's estimate of the deviance that costs."""
-    responses = fit.coefficients.responses
-    residuals, clusters = fit.residuals.T[responses], _flat(leaders)
-    entries = (fit.coefficients.values / residuals).ravel()
-    information = ((sizes - 2.0 - fit.sizes.T[responses]).clip(0.5) * residuals * fit.unexplained).ravel()
-    means = (np.bincount(clusters, information * entries) / np.maximum(np.bincount(clusters, information), 1e-300))[
-        clusters
-    ]
-    values = (means * (information > 0.0)).reshape(residuals.shape) * residuals
-    return fit.coefficients._replace(values=values), 0.5 * float(information @ (entries - means) ** 2)
+def _tied(fit: LeastSquares, leaders: Ints, factors: Floats) -> tuple[Coefficients, Floats]:
+    """Replace fused coefficients by their weighted mean. Also returns the share by which each residual then grows."""
+    responses, values, clusters = fit.coefficients.responses, fit.coefficients.values, _flat(leaders)
+    curvatures = fit.unexplained / fit.residuals.T[responses]
+    information = (factors.T[responses] * curvatures).ravel()
+    means = np.bincount(clusters, information * values.ravel()) / np.maximum(np.bincount(clusters, information), 1e-300)
+    tied = means[clusters].reshape(values.shape) * (curvatures > 0.0)
+    misfits = [np.bincount(responses, column, factors.shape[1]) for column in (curvatures * (values - tied) ** 2).T]
+    return fit.coefficients._replace(values=tied), np.array(misfits)

@@ -1,0 +1,123 @@
+"""One table's numbers, apart from its names and labels."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jointggm.arrays import Floats
+from jointggm.errors import InputError, listing
+from jointggm.io.delimited import MISSING, Sheet, key
+
+
+class Block(NamedTuple):
+    path: Path
+    values: Floats  # NaN where missing.
+    variables: list[str] | None
+    samples: list[str] | None  # The rows' names.
+    columns: dict[str, pd.Series]  # Those that are not variables, as text.
+    part: str = ""  # Its name, where a file holds several.
+
+    def transposed(self) -> "Block":
+        return self._replace(values=self.values.T, variables=self.samples, samples=self.variables, columns={})
+
+    def take(self, rows: np.ndarray) -> "Block":
+        samples = self.samples and [self.samples[n] for n in rows]
+        columns = {name: column.iloc[rows].reset_index(drop=True) for name, column in self.columns.items()}
+        return self._replace(values=self.values[rows], samples=samples, columns=columns)
+
+
+def find(names: Sequence[str], name: str) -> int | None:
+    """Letter case and stray spaces count only where they tell two names apart."""
+    matches = [n for n, other in enumerate(names) if other == name.strip()]
+    matches = matches or [n for n, other in enumerate(names) if key(other) == key(name)]
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
+    return matches[0] if matches else None
+
+
+def to_block(
+    path: Path, sheet: Sheet, labels: Collection[str], missing: Collection[str], by_rows: bool, notes: list[str]
+) -> Block:
+    """The columns named in `labels` are kept as text. `by_rows` says that each row is a variable."""
+    header, is_filled = list(sheet.header), sheet.cells.notna().to_numpy()
+    if not is_filled.any():
+        raise InputError(f"{path} has a header but no rows.")
+    cells = sheet.cells if is_filled.any(axis=1).all() else sheet.cells[is_filled.any(axis=1)]
+    filled = cells.columns[is_filled.any(axis=0)].tolist()
+    if filled[-1] == len(header) - 1:  # The spare column, past the header's end.
+        raise InputError(f"Line {cells[filled[-1]].first_valid_index()} of {path} has more cells than the header.")
+    kept = set() if by_rows else {n for name in labels if (n := find(header, name)) is not None}
+    if empty := [header[n] for n in cells.columns[~is_filled.any(axis=0)] if header[n] and n not in kept]:
+        notes.append(f"Left out as empty: {listing(empty)}.")
+    first, decimal = filled[0], str(sheet.dialect.decimal)
+    is_nameless = sheet.has_header and header[first] in ("", "Unnamed: 0")
+    if is_index := sheet.has_header and (by_rows or is_nameless):
+        notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
+    kinds = dict(zip(cells.columns, cells.dtypes, strict=True))
+    candidates = [n for n in filled[is_index:] if n not in kept]
+    converted = {n: to_numbers(cells[n], header[n] or f"#{n + 1}", decimal, missing, may_be_text=True) for n in candidates if kinds[n].kind not in "biuf"}
+    texts = [n for n, numbers in converted.items() if numbers is None]
+    if named := [header[n] or f"#{n + 1}" for n in texts]:
+        notes.append(f"Left out as text: {listing(named)}.")
+    positions = [n for n in candidates if converted.get(n, True) is not None]
+    if not positions:
+        raise InputError(f"{path} has no columns of numbers. If its columns are not told apart, give the `delimiter`.")
+    values = _gathered(cells, positions, converted)
+    if np.isinf(values).any():
+        row, column = np.argwhere(np.isinf(values))[0]
+        raise InputError(f"Column {header[positions[column]]!r} is infinite on line {cells.index[row]}.")
+    if sheet.has_header and (unnamed := [n for n in positions if not header[n]]):
+        notes.append(f"Named by position the columns that have no name: {listing(f'#{n + 1}' for n in unnamed)}.")
+    names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
+    samples = cells[first].fillna("").astype(str).tolist() if is_index or first in (*kept, *texts) else None
+    block = Block(path, values, names, samples, {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept)})
+    if not by_rows:
+        return block
+    columns = {row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in sheet.margins}
+    return block.transposed()._replace(columns=columns)
+
+
+def _gathered(cells: pd.DataFrame, positions: list[int], converted: dict[int, Floats | None]) -> Floats:
+    values, is_plain = np.empty((len(cells), len(positions)), order="F"), ~np.isin(positions, list(converted))
+    values[:, is_plain] = cells[np.array(positions)[is_plain]].to_numpy(dtype=np.float64, na_value=np.nan)
+    for place in np.flatnonzero(~is_plain):
+        values[:, place] = converted[positions[place]]
+    return values
+
+
+def to_numbers(column: pd.Series, name: str, decimal: str, missing: Collection[str], may_be_text: bool = False) -> Floats | None:
+    """None for a column that is mostly text. Text among numbers is an error."""
+    text = column.astype("string").str.strip()
+    text = text.mask(text.str.casefold().isin([*MISSING, *map(key, missing)]))
+    spelling = str.maketrans({"−": "-"} | ({",": ".", ".": "?"} if decimal == "," else {}))
+    numbers = pd.to_numeric(text.str.translate(spelling).astype(object), errors="coerce").to_numpy(dtype=float)
+    if not (is_text := np.isnan(numbers) & text.notna().to_numpy()).any():
+        return np.asarray(numbers)
+    # Numbers with a unit or a mark between thousands are a variable that must not vanish as text.
+    n_numeric = text.str.fullmatch(r"[<>≤≥$€£]?\s*[-+−]?[\d.,'’\s]*\d\s*[%€]?").sum()
+    if may_be_text and max(np.count_nonzero(~np.isnan(numbers)), n_numeric) < 0.5 * text.count():
+        return None
+    line = column.index[is_text.argmax()]
+    raise InputError(
+        f"Column {name!r} has the text {text[line][:40]!r} on line {line}. Correct the cell, declare it with "
+        "`missing`, or if the column is not a variable, leave it out with `ignore`."
+    )
+
+
+def distinct(names: list[str], notes: list[str]) -> list[str]:
+    """Number the repeats of a name: "TP53", "TP53 (2)"."""
+    if len(taken := set(names)) == len(names):
+        return names
+    seen, numbered = Counter[str](), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    renamed = [new for new, old in zip(numbered, names, strict=True) if new != old]
+    notes.append(f"Numbered the repeated names of variables: {listing(renamed)}.")
+    return numbered

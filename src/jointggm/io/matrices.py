@@ -1,0 +1,68 @@
+"""Square tables: correlation matrices as papers print them, and weights."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from jointggm.errors import InputError, listing
+from jointggm.io import formats
+from jointggm.io.blocks import to_numbers
+from jointggm.io.delimited import Dialect, Request, Sheet, key
+from jointggm.io.files import Paths, find_files, short_names
+
+
+def read_correlations(
+    data: Paths, *, delimiter: str | None = None, decimal: str | None = None, encoding: str | None = None
+) -> dict[str, pd.DataFrame]:
+    """Read each group's correlation or covariance matrix, for `fit_covariances`.
+
+    Each file is a group, and so is each sheet of a workbook that has several. One triangle is enough. A diagonal
+    of blanks or dashes is 1, and stars of significance are ignored.
+    """
+    paths, matrices = find_files(data), {}
+    request = Request(as_text=None, dialect=Dialect(delimiter, decimal, encoding))
+    for path, name in zip(paths, short_names(paths), strict=True):
+        if formats.suffix(path) in formats.WORKBOOKS:
+            sheets = formats.read_workbook(path, None)
+            for title, lines in sheets.items():
+                label = name if len(sheets) == 1 else title if len(paths) == 1 else f"{name} {title}"
+                matrices[label] = _square(path, formats.parse_worksheet(path, lines, request))
+        elif formats.suffix(path) in formats.ARRAYS:
+            for block in formats.read_arrays(path, None):
+                matrices[f"{name} {block.part}".strip()] = pd.DataFrame(block.values, block.variables, block.variables)
+        else:
+            matrices[name] = _square(path, formats.read_sheet(path, request))
+    spellings = {key(str(name)): name for matrix in list(matrices.values())[::-1] for name in matrix.columns}
+    for label, matrix in matrices.items():
+        if len({key(str(name)) for name in matrix.columns}) == len(matrix.columns):
+            names = [spellings[key(str(name))] for name in matrix.columns]
+            matrices[label] = pd.DataFrame(matrix.to_numpy(), names, names)
+    return matrices
+
+
+def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """Read a square table of numbers that has the variables' names above it, to its left, or both."""
+    return _square(Path(path), formats.read_sheet(Path(path), Request(as_text=None)))
+
+
+def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
+    cells = sheet.cells.dropna(how="all")
+    used = [n for n in cells.columns if sheet.header[n] or cells[n].notna().any()]
+    size, decimal = len(cells), str(sheet.dialect.decimal)
+    if len(used) - size not in (0, 1) or not size:
+        raise InputError(f"{path} must be square, but has {size} rows and {len(used)} columns.")
+    above = [sheet.header[n] or f"#{place + 1}" for place, n in enumerate(used[-size:])]
+    beside = cells[used[0]].fillna("").tolist() if len(used) > size else above
+    columns = [to_numbers(cells[n].astype("string").str.rstrip("*†"), name, decimal, ()) for n, name in zip(used[-size:], above, strict=True)]
+    values = np.array(columns, dtype=float).T
+    if sorted(map(key, above)) == sorted(map(key, beside)) and len(set(map(key, above))) == size:
+        values = values[pd.Index(map(key, beside)).get_indexer(list(map(key, above)))]
+    elif above != beside:  # Papers number the columns, and name the rows.
+        if not all(name.strip("#().").isdigit() for name in above):
+            raise InputError(f"{path} has the columns {listing(above)}, but the rows {listing(beside)}.")
+        above = beside
+    values = np.where(np.isnan(values), values.T, values)
+    np.fill_diagonal(values, np.nan_to_num(values.diagonal(), nan=1.0, posinf=np.inf))
+    return pd.DataFrame(values, above, above)
