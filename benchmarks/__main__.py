@@ -11,7 +11,21 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.harness import Data
 
-SUITES = ["gglasso", "glassofast", "penalties", "highs", "nodes", "regressions", "ratio", "recovery", "tuning", "inference", "data", "scale", "startup"]
+SUITES = [
+    "gglasso",
+    "glassofast",
+    "penalties",
+    "highs",
+    "nodes",
+    "regressions",
+    "ratio",
+    "recovery",
+    "tuning",
+    "inference",
+    "data",
+    "scale",
+    "startup",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")

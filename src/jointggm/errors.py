@@ -30,7 +30,9 @@ def needing(module: str, purpose: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        raise InputError(f"{purpose} needs the package {module.split('.')[0]}. Install jointggm with its 'all' extra.") from None
+        raise InputError(
+            f"{purpose} needs the package {module.split('.')[0]}. Install jointggm with its 'all' extra."
+        ) from None
 
 
 def listing(items: Iterable[object], limit: int = 6) -> str:

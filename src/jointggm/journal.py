@@ -2,7 +2,6 @@
 
 import os
 import time
-import uuid
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ import numpy as np
 
 from jointggm import __version__
 from jointggm.errors import InputError
+from jointggm.files import replacing
 from jointggm.runtime.threads import Team
 
 R = TypeVar("R")
@@ -71,7 +71,7 @@ class Journal:
     def discard(self) -> None:
         """Remove this run's files, and the folder if that leaves it empty."""
         if self._folder is not None:
-            for path in self._folder.glob(f"{self._prefix}*"):
+            for path in self._folder.glob(f"*{self._prefix}*"):
                 path.unlink(missing_ok=True)
             with suppress(OSError):
                 self._folder.rmdir()
@@ -89,10 +89,5 @@ class Journal:
         if self._folder is None or time.monotonic() - self._started < QUIET_SECONDS:
             return
         self._folder.mkdir(parents=True, exist_ok=True)
-        partial = self._folder / f"{self._prefix}{uuid.uuid4().hex}.partial"
-        try:
-            with partial.open("xb") as stream:
-                codec.save(result, stream)
-            partial.replace(self._path(key))
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(self._path(key)) as stream:
+            codec.save(result, stream)

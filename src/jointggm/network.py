@@ -1,13 +1,12 @@
 """The one result type."""
 
+import html
 import json
 import os
-import uuid
 import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -15,6 +14,8 @@ import pandas as pd
 
 from jointggm.arrays import Floats, Ints, SparseStack
 from jointggm.errors import InputError, listing, needing
+from jointggm.files import replacing
+from jointggm.graphml import graphml
 
 FORMAT, FORMAT_VERSION = "jointggm-network", 1
 
@@ -76,7 +77,7 @@ class Network:
         "CASE minus REFERENCE", the status is the sign of the weight: "positive" or "negative".
         """
         pair, group = np.nonzero(self.weights)
-        names, statuses = np.array(self.variables, dtype=object), self._statuses()
+        names = np.array(self.variables, dtype=object)
         return pd.DataFrame(
             {
                 "source": names[self.pairs[pair, 0]],
@@ -85,7 +86,7 @@ class Network:
                 "weight": self.weights[pair, group],
                 **{name: values[pair, group] for name, values in self.edge_values.items() if name[0] != "_"},
                 "n_groups": np.count_nonzero(self.weights, axis=1)[pair],
-                "status": np.select(list(statuses.values()), list(statuses), "")[pair].astype(object),
+                "status": self.statuses()[pair],
             }
         )
 
@@ -93,12 +94,15 @@ class Network:
         """A row for each variable.
 
         ``degree`` counts its neighbours in any group, and a column for each status splits them.
-        ``degree[g]`` is for group g, and ``strength[g]`` sums the magnitudes of its weights there. Under a node
-        penalty, ``score`` and ``rank`` name the perturbed nodes or hubs.
+        ``degree[g]`` is for group g, ``strength[g]`` sums the magnitudes of its weights there, and ``strength`` is
+        the mean of those. ``rewiring`` sums, over its pairs, the range of the groups' weights. Under a node penalty,
+        ``score`` and ``rank`` name the perturbed nodes or hubs.
         """
         columns: dict[str, Any] = {"variable": self.variables}
         for name, chosen in ({"degree": self.weights.any(axis=1)} | self._statuses()).items():
             columns[name] = self._degrees(self.pairs[chosen])
+        for name, sizes in [("strength", np.abs(self.weights).mean(axis=1)), ("rewiring", self.changes())]:
+            columns[name] = self._degrees(self.pairs, sizes.repeat(2)).astype(float)
         if "score" in self.node_values:
             columns["score"] = self.node_values["score"][0]
             columns["rank"] = pd.Series(columns["score"]).rank(method="min", ascending=False).astype(int)
@@ -106,6 +110,21 @@ class Network:
             columns[f"degree[{group}]"] = self._degrees(self.pairs[weights != 0.0])
             columns[f"strength[{group}]"] = self._degrees(self.pairs, np.abs(weights).repeat(2)).astype(float)
         return pd.DataFrame(columns)
+
+    def statuses(self) -> np.ndarray:
+        """Each pair's status, as in `edges`, and "" if it has no edge."""
+        statuses = self._statuses()
+        return np.select(list(statuses.values()), list(statuses), "").astype(object)
+
+    def changes(self) -> Floats:
+        """Each pair's range of weights over the groups that measure it, or the magnitude of a difference."""
+        if "reference" in self.info:
+            return np.abs(self.weights[:, 0])
+        seen = self._measured()
+        ranges = self.weights.max(axis=1, where=seen, initial=-np.inf) - self.weights.min(
+            axis=1, where=seen, initial=np.inf
+        )
+        return np.maximum(ranges, 0.0)
 
     def counts(self) -> dict[str, int]:
         """The number of pairs of each status."""
@@ -137,6 +156,44 @@ class Network:
         diagonal = self.node_values.get(name, np.zeros((len(self.groups), len(self.variables))))
         return SparseStack(self.pairs, self.weights if name == "weight" else self.edge_values[name], diagonal)
 
+    def to_matrix(self, group: Any = None) -> pd.DataFrame:
+        """One group's weights as a labelled symmetric matrix with a zero diagonal, as qgraph and nilearn take it."""
+        matrix = self.stack().only(self._position(group)).to_dense()[0]
+        np.fill_diagonal(matrix, 0.0)
+        return pd.DataFrame(matrix, self.variables, self.variables)
+
+    def to_wide(self) -> pd.DataFrame:
+        """A row for each group or subject, and a column "SOURCE -- TARGET" for each pair. NaN where unmeasured."""
+        linked = self.weights.any(axis=1)
+        titles = [f"{self.variables[i]} -- {self.variables[j]}" for i, j in self.pairs[linked]]
+        return pd.DataFrame(
+            np.where(self._measured(), self.weights, np.nan)[linked].T, pd.Index(self.groups, name="group"), titles
+        )
+
+    def to_graphml(self) -> bytes:
+        """One edge for each linked pair, with ``weight[g]`` for each group that has it.
+
+        ``weight`` is the strongest of those, with its ``sign``, and ``groups`` names them. Nodes are as in `nodes`.
+        """
+        linked = self.weights.any(axis=1)
+        weights, names = self.weights[linked], np.array(self.variables, dtype=object)[self.pairs[linked]]
+        strongest = weights[np.arange(len(weights)), np.abs(weights).argmax(axis=1)]
+        labels = np.array([str(group) for group in self.groups], dtype=object)
+        columns = {
+            "source": names[:, 0],
+            "target": names[:, 1],
+            "weight": strongest,
+            "sign": np.sign(strongest).astype(int),
+        }
+        columns |= {
+            "status": self.statuses()[linked],
+            "groups": np.array(["; ".join(labels[row]) for row in weights != 0.0], dtype=object),
+        }
+        columns |= {
+            f"weight[{label}]": np.where(own, own, np.nan) for label, own in zip(labels, weights.T, strict=True)
+        }
+        return graphml(self.nodes(), pd.DataFrame(columns))
+
     def to_networkx(self, group: Any = None) -> Any:
         """One group's `networkx.Graph`, or by default a `networkx.MultiGraph` whose keys are the groups.
 
@@ -144,11 +201,11 @@ class Network:
         """
         networkx = needing("networkx", "to_networkx")
         edges = self.edges()
-        if group is not None and group not in self.groups:
-            raise InputError(f"There is no group {group!r}. The groups are {listing(self.groups)}.")
+        if group is not None:
+            edges = edges[edges["group"] == self.groups[self._position(group)]]
         graph = networkx.MultiGraph() if group is None else networkx.Graph()
         graph.add_nodes_from(self.nodes().set_index("variable").to_dict("index").items())
-        for edge in (edges if group is None else edges[edges["group"] == group]).to_dict("records"):
+        for edge in edges.to_dict("records"):
             key = [edge["group"]] if group is None else []
             graph.add_edge(edge.pop("source"), edge.pop("target"), *key, **edge)
         return graph
@@ -156,13 +213,8 @@ class Network:
     def save(self, file: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write a NumPy archive with no pickle in it. An earlier file stays whole until the new one is."""
         if isinstance(file, str | os.PathLike):
-            partial = Path(file).with_name(f".jointggm-{uuid.uuid4().hex}")
-            try:
-                with partial.open("xb") as stream:
-                    self.save(stream)
-                partial.replace(file)
-            finally:
-                partial.unlink(missing_ok=True)
+            with replacing(file) as stream:
+                self.save(stream)
             return
         header = {"format": FORMAT, "version": FORMAT_VERSION, "variables": self.variables, "groups": self.groups}
         text = json.dumps(header | {"info": dict(self.info)}).encode()
@@ -201,6 +253,20 @@ class Network:
         counts = ", ".join(f"{count} {status}" for status, count in self.counts().items())
         return f"<Network of {len(self.variables)} variables in groups {listing(self.groups)}: {counts}>"
 
+    def _repr_html_(self) -> str:
+        counts = pd.DataFrame({"edges": np.count_nonzero(self.weights, axis=0)}, pd.Index(self.groups, name="group"))
+        edges = self.edges()
+        strongest = edges.loc[
+            edges["weight"].abs().nlargest(8).index, ["source", "target", "group", "weight", "status"]
+        ]
+        lines = [repr(self)[1:-1], *self.cautions().values(), *self.info.get("notes", [])]
+        tables = (
+            counts.T.to_html(max_cols=12)
+            + "<p>The strongest edges:</p>"
+            + strongest.to_html(index=False, float_format="{:.3f}".format)
+        )
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + str(tables)
+
     def _statuses(self) -> dict[str, Any]:
         positive, negative = self.weights > 0.0, self.weights < 0.0
         if "reference" in self.info:
@@ -209,10 +275,20 @@ class Network:
         opposite = positive.any(axis=1) & negative.any(axis=1)
         statuses = {"shared": shared, "opposite": opposite, "specific": self.weights.any(axis=1) & ~(shared | opposite)}
         if "measured" in self.node_values:
-            is_absent = (self.weights == 0.0) & self.node_values["measured"].T[self.pairs].all(axis=1)
+            is_absent = (self.weights == 0.0) & self._measured()
             statuses["incomplete"] = statuses["specific"] & ~is_absent.any(axis=1)
             statuses["specific"] = statuses["specific"] & is_absent.any(axis=1)
         return statuses
+
+    def _measured(self) -> Any:
+        return self.node_values["measured"].T[self.pairs].all(axis=1) if "measured" in self.node_values else True
+
+    def _position(self, group: Any) -> int:
+        if group is None and len(self.groups) == 1:
+            return 0
+        if group not in self.groups:
+            raise InputError(f"There is no group {group!r}. The groups are {listing(self.groups)}.")
+        return self.groups.index(group)
 
     def _degrees(self, pairs: Ints, weights: Floats | None = None) -> np.ndarray:
         return np.bincount(pairs.ravel(), weights, minlength=len(self.variables))

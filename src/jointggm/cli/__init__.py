@@ -58,5 +58,6 @@ def _interruptibly(work: Callable[[], Any]) -> Any:
 
 
 def _fail(message: str) -> int:
+    message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
     print(f"jointggm: error: {message}", file=sys.stderr)
     return _USER_ERROR

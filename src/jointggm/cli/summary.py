@@ -8,8 +8,9 @@ from jointggm.cli.parser import with_flags
 from jointggm.errors import listing
 from jointggm.io.table import Table
 from jointggm.network import Network
+from jointggm.report import findings
 
-_MOST_GROUPS, _MOST_EDGES = 10, 5
+_MOST_GROUPS = 10
 
 
 def show(lines: list[str]) -> None:
@@ -20,23 +21,28 @@ def show(lines: list[str]) -> None:
 
 
 def describe_table(table: Table) -> list[str]:
-    n_groups = 1 if table.y is None else table.y.nunique()
-    groups = "one group" if n_groups == 1 else f"{n_groups} groups"
-    return [f"Read {len(table.X):,} rows of {table.X.shape[1]:,} variables in {groups}.", *table.notes]
+    labels = [] if table.y is None else table.y.unique()
+    groups = "one group" if len(labels) < 2 else f"{len(labels):,} groups: {listing(labels)}"
+    subjects = "" if table.subjects is None else f" from {table.subjects.nunique():,} subjects"
+    return [f"Read {len(table.X):,} rows of {table.X.shape[1]:,} variables{subjects} in {groups}.", *table.notes]
 
 
-def describe_fit(network: Network) -> list[str]:
-    cautions = [f"WARNING: {with_flags(caution)}" for caution in network.cautions().values()]
-    return [
-        "",
-        *_group_sizes(network),
-        "",
-        *_overlap(network),
-        *_strongest(network),
-        *_top_nodes(network),
-        *_convergence(network),
-        *cautions,
-    ]
+def describe_results(network: Network | None, tests: Network | None) -> list[str]:
+    main = network or tests
+    assert main is not None
+    lines = [*map(with_flags, main.info["notes"]), ""]
+    if network is not None:
+        lines += [findings.tuning(network), *findings.convergence(network), "", *_group_sizes(network), ""]
+    is_difference = "reference" in main.info
+    parts = [findings.what_is_shared(network)] if network and not is_difference else []
+    parts += [findings.what_differs(network, None)] if is_difference and tests else []
+    if len(main.info["n_samples"]) > 1:
+        parts.append(findings.what_differs(network, tests))
+        parts += [findings.what_changed_most(network, tests)] if parts[-1][1] else []
+    for sentence, examples in parts:
+        lines += [sentence, *(f"  {example}" for example in examples)]
+    cautions = [f"WARNING: {with_flags(caution)}" for caution in main.cautions().values()]
+    return [*lines, *findings.chosen_nodes(main), *cautions, ""]
 
 
 def _group_sizes(network: Network) -> list[str]:
@@ -48,50 +54,3 @@ def _group_sizes(network: Network) -> list[str]:
     width = max(map(len, ["group", *labels[:_MOST_GROUPS]]))
     lines = [f"  {label:{width}} {size:>8} {edges:>8}" for label, size, edges in [("group", "rows", "edges"), *rows]]
     return lines + [f"  and {len(labels) - len(rows)} more"] * (len(labels) > len(rows))
-
-
-def _overlap(network: Network) -> list[str]:
-    counts, info = network.counts(), network.info
-    if "reference" in info:
-        finding = f"Each weight is a {info['weight']}: {info['case']!r} minus {info['reference']!r}."
-    elif "variability" in network.edge_values:
-        common, varying = (np.count_nonzero(network.edge_values[name][:, 0]) for name in ("population", "variability"))
-        finding = f"The population has {common:,} edges, and {varying:,} edges vary between subjects."
-    elif len(network.groups) > 1:
-        finding = (
-            f"Of {sum(counts.values()):,} linked pairs, {counts['shared']:,} are shared by all groups, "
-            f"{counts['specific']:,} are specific to some, and {counts['opposite']:,} have opposite signs."
-        )
-    else:
-        return []
-    return [finding, "These are estimates, not tests: chance alone makes groups differ a little."]
-
-
-def _strongest(network: Network) -> list[str]:
-    means = network.weights.mean(axis=1)
-    measure = "mean " * (len(network.groups) > 1) + network.info["weight"]
-    lines = [f"The strongest edges, by {measure}:"] * bool(means.any())
-    for pair in np.argsort(-np.abs(means), kind="stable")[: min(_MOST_EDGES, np.count_nonzero(means))]:
-        source, target = (network.variables[i] for i in network.pairs[pair])
-        lines.append(f"  {means[pair]:+.2f}  {source} -- {target}")
-    return lines
-
-
-def _top_nodes(network: Network) -> list[str]:
-    if "score" not in network.node_values:
-        return []
-    chosen = network.nodes().query("score > 0").sort_values("rank", kind="stable")["variable"]
-    return [
-        f"The penalty chose {len(chosen):,} variables{', led by ' * (len(chosen) > 0)}{listing(chosen[:_MOST_EDGES])}."
-    ]
-
-
-def _convergence(network: Network) -> list[str]:
-    info = network.info
-    proofs = [f"duality gap {info['dual_gap']:.1g}"] if info.get("dual_gap", np.inf) < np.inf else []
-    proofs += (
-        [f"every entry within {info['error_bound']:.1g} of the optimum"]
-        if info.get("error_bound", np.inf) < np.inf
-        else []
-    )
-    return [f"Converged{': ' * bool(proofs)}{', '.join(proofs)}."] * info["converged"]

@@ -168,11 +168,14 @@ class JointGraphicalLasso(PrecisionEstimator):
         }
         lambda1, lambda2 = corners.get(self.penalty, (0.0, ((n_groups + 3.0) / 4.0) ** 0.5))
 
+        is_nodal = self.penalty in NODE_PENALTIES  # Without λ2 it would name no nodes, so it only nears 0.
+
         def direction(mix: float) -> tuple[float, float]:
-            return 1.0 + min(mix, 1.0) * (lambda1 - 1.0), lambda2 * (mix if mix <= 1.0 else 16.0 ** (mix - 1.0))
+            coupling = 16.0 ** (mix - 1.0) if mix > 1.0 else 0.25 * 81.0 ** (mix - 0.25) if is_nodal and mix < 0.25 else mix
+            return 1.0 + min(max(mix, 0.0), 1.0) * (lambda1 - 1.0), lambda2 * coupling
 
         ceiling = strongest(summary.source, group_weights(self.weights, summary))
-        return Plane(ceiling, summary.densest(), direction, (0.0, 2.0 if lambda1 else 1.0))
+        return Plane(ceiling, summary.densest(), direction, (-0.25 if is_nodal else 0.0, 2.0 if lambda1 else 1.0))
 
     def _estimate(
         self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress

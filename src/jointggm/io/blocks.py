@@ -59,7 +59,11 @@ def to_block(
         notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
     kinds = dict(zip(cells.columns, cells.dtypes, strict=True))
     candidates = [n for n in filled[is_index:] if n not in kept]
-    converted = {n: to_numbers(cells[n], header[n] or f"#{n + 1}", decimal, missing, may_be_text=True) for n in candidates if kinds[n].kind not in "biuf"}
+    converted = {
+        n: to_numbers(cells[n], header[n] or f"#{n + 1}", decimal, missing, may_be_text=True)
+        for n in candidates
+        if kinds[n].kind not in "biuf"
+    }
     texts = [n for n, numbers in converted.items() if numbers is None]
     if named := [header[n] or f"#{n + 1}" for n in texts]:
         notes.append(f"Left out as text: {listing(named)}.")
@@ -77,7 +81,9 @@ def to_block(
     block = Block(path, values, names, samples, {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept)})
     if not by_rows:
         return block
-    columns = {row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in sheet.margins}
+    columns = {
+        row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in sheet.margins
+    }
     return block.transposed()._replace(columns=columns)
 
 
@@ -89,7 +95,9 @@ def _gathered(cells: pd.DataFrame, positions: list[int], converted: dict[int, Fl
     return values
 
 
-def to_numbers(column: pd.Series, name: str, decimal: str, missing: Collection[str], may_be_text: bool = False) -> Floats | None:
+def to_numbers(
+    column: pd.Series, name: str, decimal: str, missing: Collection[str], may_be_text: bool = False
+) -> Floats | None:
     """None for a column that is mostly text. Text among numbers is an error."""
     text = column.astype("string").str.strip()
     text = text.mask(text.str.casefold().isin([*MISSING, *map(key, missing)]))

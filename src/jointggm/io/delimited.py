@@ -74,12 +74,18 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
         header, first_line = _find_header(lines, delimiter, body, wanted)
         dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(body, delimiter))
         has_header = _names_columns(path, header, body) if request.header is None else request.header
-        header, first_line = (_aligned(header, body), first_line) if has_header else ([""] * len(header), first_line - 1)
+        header, first_line = (
+            (_aligned(header, body), first_line) if has_header else ([""] * len(header), first_line - 1)
+        )
         absent = wanted and wanted - set(map(key, header[_is_margin(header, wanted) :]))
         margins = _take_margins(lines, delimiter, first_line, absent)
         texts = wanted | set(map(key, request.as_text or ()))
         first = min(next(n for n, cell in enumerate(row) if cell) for row in body)
-        as_text = [n for n, name in enumerate(header) if n == first or request.as_text is None or (texts and key(name) in texts)]
+        as_text = [
+            n
+            for n, name in enumerate(header)
+            if n == first or request.as_text is None or (texts and key(name) in texts)
+        ]
         cells = _parse(lines, first_line, len(header), as_text, dialect)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{path} is not a well-formed table: {str(error).split('C error: ')[-1].strip()}") from None

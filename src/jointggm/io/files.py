@@ -68,7 +68,9 @@ def read_blocks(paths: list[Path], layout: Layout, notes: list[str]) -> list[Blo
     for path, name in zip(paths, short_names(paths), strict=True):
         own: list[str] = []
         found = _read(path, layout, own)
-        blocks += [block._replace(part=f"{name * (len(paths) > 1 or not block.part)} {block.part}".strip()) for block in found]
+        blocks += [
+            block._replace(part=f"{name * (len(paths) > 1 or not block.part)} {block.part}".strip()) for block in found
+        ]
         notes += [note for note in own if note not in notes]
     nameless = [block for block in blocks if block.variables is None and not block.columns]
     if nameless and layout.variables_in is None:
@@ -104,7 +106,10 @@ def _has_variables_in_rows(path: Path, sheet: Sheet, layout: Layout) -> bool:
     if _VARIABLE_TITLE.fullmatch(key(sheet.header[0])) and key(sheet.header[0]) not in map(key, layout.request.wanted):
         first = sheet.cells[0].dropna()
         if pd.to_numeric(first, errors="coerce").isna().all() and first.nunique() > 0.5 * len(first):
-            raise InputError(f"The first column of {path} is {sheet.header[0]!r}, so its variables may be in rows. Say where they are with `variables_in`.")
+            raise InputError(
+                f"The first column of {path} is {sheet.header[0]!r}, so its variables may be in rows. Say "
+                "where they are with `variables_in`."
+            )
     return False
 
 
@@ -133,13 +138,20 @@ def stack(blocks: list[Block], notes: list[str]) -> Block:
     if len(blocks) == 1:
         return blocks[0]._replace(variables=usual)
     if odd := [block for block in blocks if not block.variables and block.values.shape[1] != len(usual)]:
-        raise InputError(f"{odd[0].path} has no header and {odd[0].values.shape[1]} variables, where others have {len(usual)}.")
+        raise InputError(
+            f"{odd[0].path} has no header and {odd[0].values.shape[1]} variables, where others have {len(usual)}."
+        )
     if any(names) and not all(names):
-        notes.append(f"Matched by position, for lack of a header: {listing(block.part for block in blocks if not block.variables)}.")
+        notes.append(
+            "Matched by position, for lack of a header: "
+            f"{listing(block.part for block in blocks if not block.variables)}."
+        )
     variables, places = _matched([own or usual for own in names])
     files_having = np.bincount(np.concatenate(places))
     if not (files_having == len(blocks)).any():
-        raise InputError(f"The files have no variable in common, among {listing(variables)}. Check `header` and `variables_in`.")
+        raise InputError(
+            f"The files have no variable in common, among {listing(variables)}. Check `header` and `variables_in`."
+        )
     if partial := [name for name, count in zip(variables, files_having, strict=True) if count < len(blocks)]:
         notes.append(f"Absent from some files, and so missing there: {listing(partial)}.")
     ends = np.cumsum([len(block.values) for block in blocks])
@@ -147,8 +159,15 @@ def stack(blocks: list[Block], notes: list[str]) -> Block:
     for block, own_places, end in zip(blocks, places, ends, strict=True):
         values[end - len(block.values) : end, own_places] = block.values
     titles = {key(title): title for block in blocks[::-1] for title in block.columns}
-    frames = [pd.DataFrame({titles[key(title)]: column for title, column in block.columns.items()}, index=range(len(block.values))) for block in blocks]
-    samples = [name for block in blocks for name in block.samples or []] if all(block.samples for block in blocks) else None
+    frames = [
+        pd.DataFrame(
+            {titles[key(title)]: column for title, column in block.columns.items()}, index=range(len(block.values))
+        )
+        for block in blocks
+    ]
+    samples = (
+        [name for block in blocks for name in block.samples or []] if all(block.samples for block in blocks) else None
+    )
     return Block(blocks[0].path, values, variables, samples, dict(pd.concat(frames, ignore_index=True).items()))
 
 
@@ -158,7 +177,12 @@ def _matched(names: list[list[str]]) -> tuple[list[str], list[np.ndarray]]:
     clashing = {name for own in lists for name, count in Counter(own).items() if count > 1}
     index: dict[str, tuple[int, str]] = {}
     places = [
-        np.array([index.setdefault(name if short in clashing else short, (len(index), name))[0] for name, short in zip(own, keys, strict=True)])
+        np.array(
+            [
+                index.setdefault(name if short in clashing else short, (len(index), name))[0]
+                for name, short in zip(own, keys, strict=True)
+            ]
+        )
         for own, keys in zip(names, lists, strict=True)
     ]
     return [name for _, name in index.values()], places

@@ -36,7 +36,10 @@ def read_sheet(path: Path, request: Request, name: str | None = None) -> Sheet:
             shape = needing("pyarrow.parquet", "Reading Parquet").read_metadata(path)
             _check_size(path, shape.num_rows * shape.num_columns)
             frame = pd.read_parquet(path)
-        return _from_frame(frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index(names=frame.index.name or ""), request)
+        return _from_frame(
+            frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index(names=frame.index.name or ""),
+            request,
+        )
     lines, dialect = read_lines(path, request.dialect)
     return parse_lines(path, lines, request._replace(dialect=dialect))
 
@@ -54,7 +57,9 @@ def read_gct(path: Path, request: Request) -> Sheet:
     cells = sheet.cells.drop(columns=range(1, 1 + n_about_genes), errors="ignore")
     found = int(cells[0].notna().sum()), sum(map(bool, sheet.header[1 + n_about_genes :]))
     if found != (n_genes, n_samples):
-        raise InputError(f"{path} announces {n_genes} genes and {n_samples} samples, but holds {found[0]} and {found[1]}.")
+        raise InputError(
+            f"{path} announces {n_genes} genes and {n_samples} samples, but holds {found[0]} and {found[1]}."
+        )
     return sheet._replace(cells=cells, margins=margins)
 
 
@@ -67,7 +72,9 @@ def read_workbook(path: Path, name: str | None) -> dict[str, list[str]]:
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
     filled = {title: cells for title, cells in sheets.items() if cells.size and name in (None, title)}
     if not filled:
-        raise InputError(f"{path} is empty." if name is None else f"`sheet` is {name!r}, but {path} has {listing(sheets)}.")
+        raise InputError(
+            f"{path} is empty." if name is None else f"`sheet` is {name!r}, but {path} has {listing(sheets)}."
+        )
     return {
         title: cells.replace(r"[\t\r\n]+", " ", regex=True).to_csv(sep="\t", header=False, index=False).splitlines(True)
         for title, cells in filled.items()
@@ -81,7 +88,9 @@ def parse_worksheet(path: Path, lines: list[str], request: Request) -> Sheet:
 def _pick(path: Path, sheets: dict[str, list[str]], request: Request) -> Sheet:
     """Of several sheets, the one whose header has the columns that are wanted."""
     wanted = set(map(key, request.wanted))
-    fitting = [lines for lines in sheets.values() if any(wanted <= set(map(key, line.split("\t"))) for line in lines[:50])]
+    fitting = [
+        lines for lines in sheets.values() if any(wanted <= set(map(key, line.split("\t"))) for line in lines[:50])
+    ]
     if len(sheets) > 1 and len(fitting) != 1:
         raise InputError(f"{path} has the sheets {listing(sheets)}. Choose one with `sheet`.")
     return parse_worksheet(path, (fitting or list(sheets.values()))[0], request)
@@ -101,7 +110,10 @@ def _spss(path: Path, request: Request) -> Sheet:
 
 
 def _from_frame(frame: pd.DataFrame, request: Request) -> Sheet:
-    header, texts = [str(name).strip() for name in frame.columns], set(map(key, [*request.wanted, *(request.as_text or ())]))
+    header, texts = (
+        [str(name).strip() for name in frame.columns],
+        set(map(key, [*request.wanted, *(request.as_text or ())])),
+    )
     cells = frame.set_axis(range(len(header)), axis=1).set_axis(range(1, len(frame) + 1))
     for n, dtype in enumerate(frame.dtypes):
         if request.as_text is None or key(header[n]) in texts or dtype.kind not in "biuf":
@@ -112,7 +124,9 @@ def _from_frame(frame: pd.DataFrame, request: Request) -> Sheet:
 def _as_text(column: pd.Series) -> pd.Series:
     """A code that is stored as 1.0 was typed as 1."""
     text = column.astype(str).str.strip()
-    return (text.str.removesuffix(".0") if column.dtype.kind == "f" else text).where(column.notna() & (text != ""), None)
+    return (text.str.removesuffix(".0") if column.dtype.kind == "f" else text).where(
+        column.notna() & (text != ""), None
+    )
 
 
 def read_arrays(path: Path, layer: str | None) -> list[Block]:
@@ -140,7 +154,9 @@ def read_arrays(path: Path, layer: str | None) -> list[Block]:
 def _stacked(path: Path, name: str, array: np.ndarray) -> list[Block]:
     """An array of three dimensions is a stack of tables."""
     if array.ndim not in (2, 3) or array.dtype.kind not in "biuf" or not array.size:
-        raise InputError(f"{path} must hold numbers in two or three dimensions, not {array.dtype} of shape {array.shape}.")
+        raise InputError(
+            f"{path} must hold numbers in two or three dimensions, not {array.dtype} of shape {array.shape}."
+        )
     parts = {name: array} if array.ndim == 2 else {f"{name} {n + 1}".strip(): part for n, part in enumerate(array)}
     return [Block(path, part.astype(float), None, None, {}, title) for title, part in parts.items()]
 
@@ -152,7 +168,9 @@ def _anndata(path: Path, layer: str | None) -> Block:
         try:
             _check_size(path, data.n_obs * data.n_vars)
             if layer is not None and layer not in data.layers:
-                raise InputError(f"`sheet` is {layer!r}, but the layers of {path} are {listing(data.layers) or 'none'}.")
+                raise InputError(
+                    f"`sheet` is {layer!r}, but the layers of {path} are {listing(data.layers) or 'none'}."
+                )
             matrix: Any = data.X[:] if layer is None else data.layers[layer]
             values = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype=float)
         finally:

@@ -55,7 +55,10 @@ def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
         raise InputError(f"{path} must be square, but has {size} rows and {len(used)} columns.")
     above = [sheet.header[n] or f"#{place + 1}" for place, n in enumerate(used[-size:])]
     beside = cells[used[0]].fillna("").tolist() if len(used) > size else above
-    columns = [to_numbers(cells[n].astype("string").str.rstrip("*†"), name, decimal, ()) for n, name in zip(used[-size:], above, strict=True)]
+    columns = [
+        to_numbers(cells[n].astype("string").str.rstrip("*†"), name, decimal, ())
+        for n, name in zip(used[-size:], above, strict=True)
+    ]
     values = np.array(columns, dtype=float).T
     if sorted(map(key, above)) == sorted(map(key, beside)) and len(set(map(key, above))) == size:
         values = values[pd.Index(map(key, beside)).get_indexer(list(map(key, above)))]

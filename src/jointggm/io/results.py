@@ -26,14 +26,27 @@ def checksum(path: Path) -> str:
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """The table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    for name in table.select_dtypes(exclude="number"):
-        risky = [
-            text for text in table[name].unique() if _FORMULA.match(str(text)) and not _NUMBER.fullmatch(str(text))
-        ]
-        if risky:
-            table = table.assign(**{name: table[name].mask(table[name].isin(risky), "'" + table[name].astype(str))})
-    text = table.to_csv(index=False, lineterminator="\n")
-    return str(text).encode("utf-8" if text.isascii() else "utf-8-sig")  # Excel needs the mark to see UTF-8.
+    titles, table = [_inert(str(title)) for title in table.columns], table.set_axis(range(table.shape[1]), axis=1)
+    for n in table.select_dtypes(exclude=["number", "bool"]):
+        if risky := {
+            text: _inert(text) for text in table[n].unique() if isinstance(text, str) and _inert(text) != text
+        }:
+            table[n] = table[n].map(lambda text: risky.get(text, text))
+    text = table.to_csv(index=False, header=titles, lineterminator="\n")
+    return str(text).encode("utf-8" if text.isascii() else "utf-8-sig", "replace")  # Excel needs the mark to see UTF-8.
+
+
+def _inert(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    """An earlier run's ``run.json``, if there is one of ours."""
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return dict(record) if record["format"] == _FORMAT and isinstance(record["outputs"], dict) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def check_writable(folder: Path, names: list[str]) -> None:
@@ -51,16 +64,24 @@ def check_writable(folder: Path, names: list[str]) -> None:
         )
 
 
-def write_results(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any]) -> None:
-    """Replace an earlier run's files with these and their record, or if anything fails, leave them as they were."""
+def write_results(folder: Path, files: Mapping[str, bytes], record: Mapping[str, Any], adding: bool = False) -> None:
+    """Replace an earlier run's files with these and their record, or if anything fails, leave them as they were.
+
+    With `adding`, its other files stay.
+    """
     check_writable(folder, list(files))
     outputs = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
-    whole = {"format": _FORMAT, "version": _FORMAT_VERSION, **record, "outputs": outputs}
+    whole = {
+        "format": _FORMAT,
+        "version": _FORMAT_VERSION,
+        **record,
+        "outputs": record["outputs"] | outputs if adding else outputs,
+    }
     files = {
         **files,
         RECORD: (json.dumps(_finite(whole), indent=2, ensure_ascii=False) + "\n").encode(errors="replace"),
     }
-    earlier = _our_files(folder)
+    earlier = [name for name in _our_files(folder) if not adding or name in files]
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".jointggm-", dir=folder) as name:
         staging = Path(name)
@@ -88,13 +109,9 @@ def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
 
 def _our_files(folder: Path) -> list[str]:
     """The files that an earlier run's record vouches for, and that are still as it wrote them."""
-    try:
-        record = json.loads((folder / RECORD).read_bytes())
-        outputs = dict(record["outputs"]) if record["format"] == _FORMAT else None
-    except (OSError, ValueError, KeyError, TypeError):
-        outputs = None
-    if outputs is None:
+    if (record := read_record(folder)) is None:
         return []
+    outputs = record["outputs"]
     present = [path for path in folder.iterdir() if path.name in outputs and path.is_file() and not path.is_symlink()]
     return [RECORD, *(path.name for path in present if checksum(path) == outputs[path.name])]
 

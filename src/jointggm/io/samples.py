@@ -26,10 +26,14 @@ def read_samples(path: Path, wanted: list[str]) -> pd.DataFrame:
 
 def join_rows(block: Block, sheet: pd.DataFrame, title: str | None, notes: list[str]) -> Ints:
     """Each row's line in the sheet, or −1."""
-    own = {name: column.fillna("").tolist() for name, column in block.columns.items()} | ({"": block.samples} if block.samples else {})
+    own = {name: column.fillna("").tolist() for name, column in block.columns.items()} | (
+        {"": block.samples} if block.samples else {}
+    )
     if not own:
         if len(sheet) != len(block.values):
-            raise InputError(f"{block.path} does not name its {len(block.values):,} samples, and the sheet has {len(sheet):,}.")
+            raise InputError(
+                f"{block.path} does not name its {len(block.values):,} samples, and the sheet has {len(sheet):,}."
+            )
         notes.append("The samples have no names, so they were matched to the sheet by position.")
         return np.arange(len(sheet))
     pairs = [(column, names) for column in _candidates(sheet, title) for names in own.values()]
@@ -48,7 +52,9 @@ def join_files(blocks: list[Block], sheet: pd.DataFrame, title: str | None, note
         found[column] = [_longest_within(words, known, common) for words in files]
     column = max(found, key=lambda column: len({names[0] for names in found[column] if len(names) == 1}))
     if unclear := [block.part for block, names in zip(blocks, found[column], strict=True) if len(names) > 1]:
-        raise InputError(f"The name {unclear[0]!r} fits several lines of column {column!r}. Put the files' names in the sheet.")
+        raise InputError(
+            f"The name {unclear[0]!r} fits several lines of column {column!r}. Put the files' names in the sheet."
+        )
     index = _index(sheet[column], [_words(name) for name in sheet[column].fillna("")])
     lines = np.array([index[names[0]] if names else -1 for names in found[column]])
     return _reported(lines, [block.part for block in blocks], sheet[column], notes), sheet[column]
@@ -80,7 +86,8 @@ def _index(column: pd.Series, keys: Sequence[object]) -> dict[object, int]:
     for line, name in enumerate(keys):
         if name and index.setdefault(name, line) != line:
             raise InputError(
-                f"Column {column.name!r} of the sheet has {column[line]!r} more than once, so it cannot name the samples. "
+                f"Column {column.name!r} of the sheet has {column[line]!r} more than once, so it cannot name "
+                "the samples. "
                 "Remove the repeat, or name another with `sample_column`."
             )
     return index
@@ -88,10 +95,15 @@ def _index(column: pd.Series, keys: Sequence[object]) -> dict[object, int]:
 
 def _reported(lines: Ints, names: list[str], column: pd.Series, notes: list[str]) -> Ints:
     if (lines < 0).all():
-        raise InputError(f"No column of the sheet has any of the names {listing(names)}. Column {column.name!r} has {listing(column)}.")
+        raise InputError(
+            f"No column of the sheet has any of the names {listing(names)}. Column {column.name!r} has "
+            f"{listing(column)}."
+        )
     notes.append(f"Joined the sample sheet by its column {column.name!r}.")
     if (lines < 0).any():
-        notes.append(f"Left out, as not in the sheet: {listing(dict.fromkeys(np.array(names, dtype=object)[lines < 0]))}.")
+        notes.append(
+            f"Left out, as not in the sheet: {listing(dict.fromkeys(np.array(names, dtype=object)[lines < 0]))}."
+        )
     if len(unused := column.drop(lines[lines >= 0]).dropna()):
         notes.append(f"In the sheet but not in the data: {listing(unused)}.")
     return lines

@@ -106,7 +106,9 @@ def read_table(
     about = None if sheet_path is None else read_samples(sheet_path, wanted)
     shared = [] if about is None else [name for name in about.columns if name]
     request = Request([*wanted, *ignore], shared, header, Dialect(delimiter, decimal, encoding))
-    block = _joined(read_blocks(paths, Layout(request, sheet, variables_in, codes, about), notes), about, sample_column, notes)
+    block = _joined(
+        read_blocks(paths, Layout(request, sheet, variables_in, codes, about), notes), about, sample_column, notes
+    )
 
     labels = _groups(block, group, group_pattern, codes, notes)
     if groups is not None and labels is None:
@@ -115,7 +117,15 @@ def read_table(
         block, labels = block.take(rows), labels.iloc[rows].reset_index(drop=True)
     subjects = _subjects(block, subject, is_grouped=group is not None or group_pattern is not None)
     design = {name: _covariate(_column(block, name), name in categorical, codes) for name in covariates}
-    X = _variables(block, ignore, None if variables is None else _listed(variables), None if missing is None else codes, log, top, notes)
+    X = _variables(
+        block,
+        ignore,
+        None if variables is None else _listed(variables),
+        None if missing is None else codes,
+        log,
+        top,
+        notes,
+    )
     files = (*paths, *([] if sheet_path is None else [sheet_path]))
     return Table(X, labels, notes, subjects, pd.DataFrame(design) if design else None, files)
 
@@ -133,14 +143,18 @@ def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, 
     """All rows, with the columns of the sample sheet. That describes either the rows or the files."""
     block, files = stack(blocks, notes), np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
     if matrices := [part for part in blocks if is_correlation_matrix(part.values)]:
-        raise InputError(f"{matrices[0].path} is a correlation matrix, not samples. Give the size of its sample with `n_samples`.")
+        raise InputError(
+            f"{matrices[0].path} is a correlation matrix, not samples. Give the size of its sample with `n_samples`."
+        )
     if len(blocks) > 1:
         notes.append(f"Stacked {len(blocks):,} tables.")
         block.columns[_FILE] = pd.Series(np.array([part.part for part in blocks], dtype=object)[files])
     if about is None:
         return block
     names = set(map(key, block.samples or []))
-    if len(blocks) == 1 or any(len(names & set(map(key, column.dropna()))) > 2 * len(blocks) for _, column in about.items()):
+    if len(blocks) == 1 or any(
+        len(names & set(map(key, column.dropna()))) > 2 * len(blocks) for _, column in about.items()
+    ):
         block.columns.pop(_FILE, None)
         lines = join_rows(block, about, title, notes)
     else:
@@ -160,7 +174,9 @@ def _column(block: Block, name: str) -> pd.Series:
     return block.columns[titles[position]].rename(titles[position])
 
 
-def _groups(block: Block, group: str | None, pattern: str | None, codes: list[str], notes: list[str]) -> pd.Series | None:
+def _groups(
+    block: Block, group: str | None, pattern: str | None, codes: list[str], notes: list[str]
+) -> pd.Series | None:
     if group is None and pattern is None:
         return block.columns[_FILE].rename("file") if _FILE in block.columns else None
     labels = _column(block, group) if group is not None else _found_in_names(block, str(pattern))
@@ -223,7 +239,11 @@ def _subjects(block: Block, subject: str | None, is_grouped: bool) -> pd.Series 
 def _covariate(column: pd.Series, is_categorical: bool, codes: list[str]) -> pd.Series:
     column = column.where(~column.str.casefold().isin([*MISSING - {"none"}, *map(key, codes)]), None)
     decimal = "," if column.str.fullmatch(r"[-+]?\d+,\d+").any() else "."
-    numbers = None if is_categorical else to_numbers(column.set_axis(column.index + 2), str(column.name), decimal, codes, True)
+    numbers = (
+        None
+        if is_categorical
+        else to_numbers(column.set_axis(column.index + 2), str(column.name), decimal, codes, True)
+    )
     if numbers is None:
         _check_spellings(column)
         return column
@@ -233,7 +253,13 @@ def _covariate(column: pd.Series, is_categorical: bool, codes: list[str]) -> pd.
 
 
 def _variables(
-    block: Block, ignore: list[str], wanted: list[str] | None, codes: list[str] | None, log: bool, top: int | None, notes: list[str]
+    block: Block,
+    ignore: list[str],
+    wanted: list[str] | None,
+    codes: list[str] | None,
+    log: bool,
+    top: int | None,
+    notes: list[str],
 ) -> pd.DataFrame:
     values, names = block.values, block.variables or []
 

@@ -12,7 +12,8 @@ from jointggm.errors import InputError, listing
 from jointggm.io.delimited import key
 
 _IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?id|(participant|subject|subj|respondent|response|patient|sample|case|record|user|row|person)[ _.-]?(id|nr|no|num|number)?|index)|.*[a-z]I[Dd]"
+    r"(?i:(.*[ _.-])?id|index|(participant|subject|subj|respondent|response|patient|sample|case|record|user|row|person)"
+    r"[ _.-]?(id|nr|no|num|number)?)|.*[a-z]I[Dd]"
 )
 _CODES = (-9999, -999, -99, -98, -88, -77, -9, -8, -1, 9, 77, 88, 98, 99, 999, 9999)
 
@@ -58,17 +59,23 @@ def refuse_undeclared_codes(values: Floats, names: list[str]) -> None:
             low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
             gap = np.maximum(low - code, code - high)
             is_scale = ~(rest % 1.0 > 0.0).any(axis=0) & (low >= 0) & (high <= 10) & (high > low)
-            is_far = has_code & np.where(is_scale, gap >= 2, (gap > 2.0 * (high - low)) & (high > low) & (abs(code) > 9))
+            is_far = has_code & np.where(
+                is_scale, gap >= 2, (gap > 2.0 * (high - low)) & (high > low) & (abs(code) > 9)
+            )
             if is_far.any() and (some[:, is_far] == code).sum() > 0.5 * (values == code).sum():
                 raise InputError(
-                    f"{code} in {listing(names[n] for n in suspects[is_far])} lies far from the other values, and looks "
-                    f"like a code for a missing one. If it is, give `missing` {code}. If not, give `missing` none."
+                    f"{code} in {listing(names[n] for n in suspects[is_far])} lies far from the other values, and "
+                    f"looks like a code for a missing one. If it is, give `missing` {code}. If not, give "
+                    "`missing` none."
                 )
 
 
 def logarithms(values: Floats, names: list[str], notes: list[str]) -> Floats:
     if (is_negative := (values < 0.0).any(axis=0)).any():
-        raise InputError(f"`log` needs values of 0 or more, but {names[is_negative.argmax()]!r} is negative. Are these logarithms already?")
+        raise InputError(
+            f"`log` needs values of 0 or more, but {names[is_negative.argmax()]!r} is negative. Are these "
+            "logarithms already?"
+        )
     offset = int((values == 0.0).any())
     notes.append(f"Took the logarithm, log2({'x + 1' if offset else 'x'}).")
     return np.log2(values + offset)

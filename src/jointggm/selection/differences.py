@@ -36,7 +36,9 @@ def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> R
 
     def loss(held_out: list[Floats]) -> float:
         delta = unshrunk_difference(summary, roles, pairs)[1]
-        first, second = (delta @ (rows.T @ rows) / max(len(rows), 1) for rows in (held_out[k][:, variables] for k in roles))
+        first, second = (
+            delta @ (rows.T @ rows) / max(len(rows), 1) for rows in (held_out[k][:, variables] for k in roles)
+        )
         return float(0.5 * np.vdot(first, second.T) - first.trace() + second.trace())
 
     deviance = -0.5 * size * gain * gaussian / max(variance, 1e-300)
@@ -48,7 +50,9 @@ def _solve(first: Floats, second: Floats, change: Floats, pairs: Ints) -> tuple[
     i, j = np.vstack([np.arange(len(first))[:, None].repeat(2, axis=1), pairs.reshape(-1, 2)]).T
     memory.require(40.0 * len(i) ** 2, f"Refitting {len(i) - len(first):,} edges", "Raise `lambda1`")
     hessian = first[np.ix_(j, i)] * second[np.ix_(i, j)]
-    hessian = hessian + hessian.T + first[np.ix_(j, j)] * second[np.ix_(i, i)] + first[np.ix_(i, i)] * second[np.ix_(j, j)]
+    hessian = (
+        hessian + hessian.T + first[np.ix_(j, j)] * second[np.ix_(i, i)] + first[np.ix_(i, i)] * second[np.ix_(j, j)]
+    )
     hessian.flat[:: len(i) + 1] *= 1.0 + 1e-7
     factor = np.linalg.cholesky(hessian)
     whitened = scipy.linalg.solve_triangular(factor, 2.0 * change[i, j], lower=True)
@@ -96,4 +100,9 @@ def refit_features(summary: Summary, n_pairs: int, features: Callable[[Floats], 
         _, design, truth = pose(held_out)
         return float(((truth - (design @ slopes[1]).clip(-share, 1.0 - share)) ** 2).mean())
 
-    return Refit(factor * float(np.log(after / before)), np.full(n_values, summary.n_effective.sum()), _chance(summary, n_pairs, n_values), loss)
+    return Refit(
+        factor * float(np.log(after / before)),
+        np.full(n_values, summary.n_effective.sum()),
+        _chance(summary, n_pairs, n_values),
+        loss,
+    )

@@ -14,6 +14,10 @@ class Penalties(NamedTuple):
     lambda1: float
     lambda2: float = 0.0
 
+    @classmethod
+    def of(cls, network: Network) -> "Penalties":
+        return cls(network.info["lambda1"], network.info.get("lambda2", 0.0))
+
 
 class Refit(NamedTuple):
     """A network's support, fitted again without shrinkage."""

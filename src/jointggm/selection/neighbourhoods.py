@@ -41,7 +41,9 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
     else:
         coefficients, misfits = _tied(fit, leaders[pairs], factors)
         deviance += 0.5 * float(np.vdot(factors, np.log1p(misfits)))
-        widths, value_sizes = (np.bincount(_flat(leaders), (present * each).ravel()).astype(float) for each in (1.0, sizes))
+        widths, value_sizes = (
+            np.bincount(_flat(leaders), (present * each).ravel()).astype(float) for each in (1.0, sizes)
+        )
         widths, value_sizes = widths[widths > 0.0], value_sizes[widths > 0.0]
 
     def loss(held_out: list[Floats]) -> float:
@@ -64,9 +66,12 @@ def _chance(network: Network, widths: Floats) -> float:
     if not n_edges:
         return 0.0
     distinct, counts = np.unique(widths.astype(int), return_counts=True)
-    n_uneven = n_edges - np.count_nonzero(widths == n_groups)
+    n_uneven = n_edges - int(np.count_nonzero(widths == n_groups))
     return min(
-        sum(top_sum(count, n_pairs * min(math.comb(n_groups, width), 1e200), 1) for width, count in zip(distinct, counts, strict=True)),
+        sum(
+            top_sum(count, n_pairs * min(math.comb(n_groups, width), 1e200), 1)
+            for width, count in zip(distinct.tolist(), counts.tolist(), strict=True)
+        ),
         top_sum(n_edges, n_pairs, n_groups),
         top_sum(n_edges, n_pairs, 1) + top_sum(n_uneven, n_pairs, n_groups - 1),
     )

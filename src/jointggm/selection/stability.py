@@ -70,7 +70,7 @@ def with_stability(
 def _resample(job: _Job, numbers: range, team: Team) -> list[np.ndarray]:
     """For each resample that could be fitted, the weights of the network's pairs, and where the groups differ."""
     family, sample, units, network, seed = job
-    penalties, size = Penalties(network.info["lambda1"], network.info.get("lambda2", 0.0)), len(network.variables)
+    penalties, size = Penalties.of(network), len(network.variables)
     keys, failures, count = np.append(network.pairs @ [size, 1], math.inf), [], 0
     weights = np.zeros((len(numbers), *network.weights.shape), dtype=np.float32)
     differ = np.zeros(weights.shape[:2], dtype=bool)

@@ -64,7 +64,7 @@ def _solve_block(
     l1 = np.minimum(np.broadcast_to(l1, covariances.shape[1:])[np.ix_(variables, variables)], 1e150)
     np.fill_diagonal(l1, 0.0)
     splitting = _Splitting(block(covariances, variables), weights, l1, penalty, team)
-    return splitting.run(tol, max_iter, progress)._replace(scores=splitting.scores())
+    return splitting.run(tol, max_iter, progress)
 
 
 class _Splitting:
@@ -102,7 +102,7 @@ class _Splitting:
             expected = self.length * np.maximum(diagonal, diagonal * self.samples.diagonal(axis1=1, axis2=2)).max()
             expected = min(expected, 1e6 * self.length) / math.sqrt(self.weights.min())
             if expected * caution <= tol or n == max_iter:
-                self._prox(max(self.length**2, 1e-14), _EXACT_PASSES)
+                self._prox(max(self.length**2, 1e-14), _EXACT_PASSES if expected * caution <= tol else _ROUGH_PASSES)
                 certificate = certify(self.dual, self.samples, self.weights)
                 if certificate.error <= tol or n == max_iter or self.length < 1e-13:
                     break
@@ -112,15 +112,16 @@ class _Splitting:
             self.point = self.anderson.next_point(self.point + 1.6 * (smooth - sparse), residual)
             meter.show(max(expected, 2.0 * tol))
         meter.show(0.0)
-        return Solution(*certificate, n)
+        scores = self._scores(_EXACT_PASSES if certificate.error < math.inf else _ROUGH_PASSES)
+        return Solution(*certificate, n, scores)
 
-    def scores(self) -> Floats:
+    def _scores(self, max_passes: int) -> Floats:
         """V need not be unique. The mean of what the two directions through the order find is fair to both ends."""
         found = []
         for _ in range(2):
             self.order = self.order[::-1].copy()
             self.dual.z[:], self.dual.mu[:] = 0.0, 0.0
-            self._prox(max(0.1 * self.length, 1e-12), _EXACT_PASSES)
+            self._prox(max(0.1 * self.length, 1e-12), max_passes)
             found.append(node_scores(self.dual))
         return 0.5 * (found[0] + found[1])
 

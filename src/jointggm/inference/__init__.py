@@ -1,0 +1,1 @@
+"""Tests of which partial correlations differ between groups."""

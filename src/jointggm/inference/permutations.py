@@ -1,0 +1,120 @@
+"""The statistics, and their distribution when the groups are exchanged.
+
+The statistics are studentised, so all pairs share one null distribution. Pooling them resolves p-values far
+below one over the number of permutations, which control of false discoveries among many pairs needs.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import rankdata
+
+from jointggm.arrays import Floats, Ints
+from jointggm.inference.estimates import Estimates
+from jointggm.journal import ARRAYS, Journal
+from jointggm.runtime.threads import Progress, Team
+
+Estimator = Callable[[np.random.Generator | None], Estimates]
+_BIN, _N_BINS = 0.002, 25_000  # Of the roots of the statistics.
+
+
+class Distribution(NamedTuple):
+    """Of a statistic's magnitude, over all pairs and permutations, the observed one included."""
+
+    counts: Ints
+
+    def p_values(self, roots: Floats) -> Floats:
+        tails = np.maximum(self.counts[::-1].cumsum()[::-1], 1)
+        p_values: Floats = tails[_bins(roots)] / tails[0]
+        return p_values
+
+    def critical(self, alpha: float) -> float:
+        """The least magnitude whose p-value is within `alpha`."""
+        return float(_BIN * np.count_nonzero(self.counts[::-1].cumsum() > alpha * self.counts.sum()))
+
+
+class Null(NamedTuple):
+    overall: Distribution
+    contrasts: Distribution  # Of one group against another.
+    p_value: float
+    node_scores: Floats
+    node_p_values: Floats
+
+
+def heterogeneity(estimates: Estimates) -> Floats:
+    """Cochran's Q: how far the groups lie from their weighted mean. For two it is the square of `contrast`."""
+    if len(estimates.values) == 2:
+        return contrast(estimates, 1, 0) ** 2
+    weights = 1.0 / estimates.variances
+    deviations = estimates.values - np.einsum("kn,kn->n", weights, estimates.values) / weights.sum(axis=0)
+    statistics: Floats = np.einsum("kn,kn,kn->n", weights, deviations, deviations)
+    return statistics
+
+
+def contrast(estimates: Estimates, case: int | Ints, reference: int | Ints) -> Floats:
+    values, variances = estimates
+    statistics: Floats = (values[case] - values[reference]) / np.sqrt(variances[case] + variances[reference])
+    return statistics
+
+
+def permute(
+    estimator: Estimator,
+    observed: Estimates,
+    size: int,
+    count: int,
+    seed: int,
+    journal: Journal,
+    team: Team,
+    progress: Progress,
+) -> Null:
+    batches = [range(first, min(first + 20, count)) for first in range(0, count, 20)]
+    steps = [(batch, batch) for batch in batches]
+    parts = journal.spread(
+        team, _permute_some, (estimator, size, seed), steps, ARRAYS, lambda: progress(1.0 / len(batches))
+    )
+    histograms, summaries = zip(
+        _digest(observed, np.triu_indices(size, 1), np.random.default_rng(seed)), *parts, strict=True
+    )
+    table = np.vstack(summaries)
+    p_values = rankdata(-table.round(9), method="max", axis=0) / len(table)
+    # A few large differences show in the largest statistic, and many small ones in the sum.
+    least = p_values[:, :2].min(axis=1) + 1e-9 * p_values[:, :2].max(axis=1)
+    overall, contrasts = np.sum(histograms, axis=0)
+    return Null(
+        Distribution(overall), Distribution(contrasts), float((least <= least[0]).mean()), table[0, 2:], p_values[0, 2:]
+    )
+
+
+def _permute_some(shared: tuple[Estimator, int, int], numbers: range, team: Team) -> list[np.ndarray]:
+    (estimator, size, seed), digests = shared, []
+    pairs = np.triu_indices(size, 1)
+    for number in numbers:
+        team.check()
+        rng = np.random.default_rng([seed, number])
+        digests.append(_digest(estimator(rng), pairs, rng))
+    histograms, summaries = zip(*digests, strict=True)
+    return [np.sum(histograms, axis=0), np.vstack(summaries)]
+
+
+def _digest(estimates: Estimates, pairs: tuple[np.ndarray, ...], rng: np.random.Generator) -> list[np.ndarray]:
+    """The two histograms, and a row with the largest statistic, their mean, and each variable's mean."""
+    statistics, n_groups, size = heterogeneity(estimates), len(estimates.values), pairs[1][-1] + 1
+    overall = contrasts = np.bincount(_bins(np.sqrt(statistics)), minlength=_N_BINS)
+    if n_groups > 2:
+        order = rng.permutation(n_groups)
+        contrasts = np.bincount(_bins(contrast(estimates, order, np.roll(order, 1))).ravel(), minlength=_N_BINS)
+    nodes = sum(np.bincount(ends, statistics, size) for ends in pairs) / (size - 1)
+    return [np.array([overall, contrasts]), np.append([statistics.max(), statistics.mean()], nodes)[None]]
+
+
+def _bins(roots: Floats) -> Ints:
+    return np.minimum(np.abs(roots) * (1.0 / _BIN), _N_BINS - 1).astype(np.int64)
+
+
+def q_values(p_values: Floats, n_tests: int | None = None) -> Floats:
+    """Benjamini and Hochberg's. Tests that are counted in `n_tests` but not given have the p-value 1."""
+    order, adjusted = np.argsort(p_values, kind="stable"), np.empty_like(p_values)
+    scaled = p_values[order] * (n_tests or len(order)) / np.arange(1, len(order) + 1)
+    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1].clip(max=1.0)
+    return adjusted

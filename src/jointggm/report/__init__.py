@@ -1,0 +1,1 @@
+"""The report, and what it shares with the figures: the layout and the findings in words."""
