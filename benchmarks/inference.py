@@ -21,7 +21,9 @@ def _compare(X, y, seed, **settings):
 
 def _simulated(size, counts, tails=None):
     def draw(rng):
-        X, y, *_ = jg.datasets.simulate(n_features=size, n_groups=len(counts), n_samples=counts, change="shared", random_state=rng)
+        X, y, *_ = jg.datasets.simulate(
+            n_features=size, n_groups=len(counts), n_samples=counts, change="shared", random_state=rng
+        )
         return X / np.sqrt(rng.chisquare(tails, (len(X), 1))) if tails else X, y
 
     return draw
@@ -89,7 +91,10 @@ def _speed(data):
         together = _once(lambda m=model, X=X, y=y: m.bootstrap(X, y, 1000))
         draws = rng.integers(len(X), size=(1000, len(X)))
         apart = _once(lambda m=model, X=X, y=y, draws=draws: [m.fit(X[rows], y[rows]) for rows in draws])
-        row(f"1,000 bootstrap fits, {name}", f"{duration(together)}, which is {together / apart:.2f} of 1,000 calls of `fit`")
+        row(
+            f"1,000 bootstrap fits, {name}",
+            f"{duration(together)}, which is {together / apart:.2f} of 1,000 calls of `fit`",
+        )
 
 
 def run(data):

@@ -15,7 +15,7 @@ import jointggm as jg
 from jointggm.cli import main
 from jointggm.io import results
 
-FILES = ["edges.csv", "network.npz", "nodes.csv", "run.json"]
+FILES = ["edges.csv", "network.graphml", "network.npz", "nodes.csv", "path.csv", "report.html", "run.json"]
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def table(small, tmp_path, monkeypatch):
 
 
 def fit(options=""):
-    return main(f"fit data.csv --group dose --lambda1 0.1 --lambda2 0.05 --out out {options}".split())
+    return main(f"fit data.csv --group dose --lambda1 0.1 --lambda2 0.05 --compare no --out out {options}".split())
 
 
 def contents():
@@ -99,6 +99,71 @@ def test_a_difference_of_three_groups_names_the_way_out(table, capsys):
     assert "have 3: 'high', 'low', 'mid'. Name their column with --group, and pick two" in capsys.readouterr().err
 
 
+def test_a_new_user_types_only_the_group(table, capsys):
+    assert main(["fit", "data.csv", "--group", "dose", "--out", "out"]) == 0
+    X, y = table.drop(columns="dose"), table["dose"]
+    model, comparison = jg.JointGraphicalLasso().fit(X, y), jg.compare(X, y)
+    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), model.network_.edges(), check_dtype=False)
+    pd.testing.assert_frame_equal(pd.read_csv("out/differences.csv"), comparison.edges, check_dtype=False)
+    assert pd.read_csv("out/path.csv").query("chosen")["lambda1"].item() == model.lambda1_
+    assert f"Chose lambda1 = {model.lambda1_:g}" in capsys.readouterr().out
+    assert sorted(contents()) == sorted([*FILES, "differences.csv", "contrasts.csv", "rewiring.csv", "comparison.npz"])
+
+
+def test_compare_and_fit_do_not_replace_each_other(table, capsys):
+    command = "compare data.csv --group dose --groups low mid --reference mid --permutations 39 --seed 3 --out"
+    assert main([*command.split(), "out"]) == 0
+    rows = table[table["dose"] != "high"]
+    expected = jg.compare(rows.drop(columns="dose"), rows["dose"], reference="mid", n_permutations=39, random_state=3)
+    pd.testing.assert_frame_equal(pd.read_csv("out/differences.csv"), expected.edges, check_dtype=False)
+    assert json.loads(contents()["run.json"])["comparison"]["p_value"] == expected.p_value
+    before = contents()
+    assert fit() == 2
+    assert "another command" in capsys.readouterr().err
+    assert contents() == before
+
+
+def test_report_redraws_a_saved_run_and_keeps_the_rest(table):
+    assert fit("--compare yes --bootstrap 10") == 0
+    assert {"stability", "difference_lower"} < set(pd.read_csv("out/edges.csv"))
+    before = contents()
+    Path("out/report.html").unlink()
+    assert main(["report", "out"]) == 0
+    assert contents() == before
+    Path("about.csv").write_text("name,kind\n" + "".join(f"{name},k{name < 'd'}\n" for name in "gfedcba"))
+    assert main(["report", "out", "--nodes", "about.csv", "--color", "kind", "--figures", "svg"]) == 0
+    assert b"kTrue" in contents()["report.html"]
+    assert contents()["edges.csv"] == before["edges.csv"]
+    assert contents()["networks.svg"].startswith(b"<?xml")
+
+
+def test_no_label_steers_a_path_or_a_spreadsheet(table):
+    table.rename(columns={"a": "=a"}).replace({"dose": {"low": "../../x", "mid": "..\\\\x"}}).to_csv(
+        "data.csv", index=False
+    )
+    assert fit("--matrices") == 0
+    assert sorted(path.name for path in Path().iterdir()) == ["data.csv", "out"]
+    names = sorted(name for name in contents() if name.startswith("matrix_"))
+    assert len(names) == 3
+    matrix = pd.read_csv(Path("out", names[0]), index_col=0)
+    assert list(matrix.columns) == list(matrix.index) == ["'=a", *"bcdefg"]
+    np.testing.assert_allclose(matrix, jg.Network.load("out/network.npz").stack().to_dense()[0])
+    assert pd.read_csv("out/edges_by_group.csv").columns[1].startswith("'=a -- ")
+
+
+def test_published_matrices(table, capsys):
+    matrices = {label: rows.drop(columns="dose").corr() for label, rows in table.groupby("dose")}
+    for label, matrix in matrices.items():
+        matrix.to_csv(f"{label}.csv")
+    command = "fit mid.csv low.csv --lambda1 0.1 --lambda2 0.05 --out out"
+    assert main(command.split()) == 2
+    assert "correlation matrix, not samples. Give the size of its sample with --n-samples" in capsys.readouterr().err
+    assert main([*command.split(), "--n-samples", "40", "25"]) == 0
+    rows = table[table["dose"] != "high"]
+    expected = jg.JointGraphicalLasso(lambda1=0.1, lambda2=0.05).fit(rows.drop(columns="dose"), rows["dose"])
+    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), expected.network_.edges(), check_dtype=False)
+
+
 def test_demo(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "a" / "b")]) == 0
     assert "total_phenols -- flavanoids" in capsys.readouterr().out
@@ -118,7 +183,7 @@ def test_an_unconverged_fit_says_so(table, capsys):
         ("--method simule", "--lambda2 does not apply to --method simule"),
         ("--groups low top", "--groups names 'top'"),
         ("--method chain", "needs --order"),
-        ("--group a", "Column 'dose' has the text 'low' on line 2"),
+        ("--group a", "Column 'a' has a different value in every row"),
         ("--penalty-weights absent.csv", "absent.csv: No such file"),
         ("--out data.csv/results", "--out must be a folder"),
     ],
@@ -154,7 +219,9 @@ def test_a_stranger_with_one_of_our_names_is_kept(table, name):
     assert contents() == {name: b"{}"}
 
 
-@pytest.mark.parametrize(("owner", "step", "call"), [(os, "fsync", 2), *((Path, "rename", n) for n in (0, 3, 5, 7))])
+@pytest.mark.parametrize(
+    ("owner", "step", "call"), [(os, "fsync", 2), *((Path, "rename", n) for n in (0, 3, 7, 9, 13))]
+)
 def test_a_failure_while_writing_leaves_the_earlier_results(table, monkeypatch, capsys, owner, step, call):
     fit()
     before, real, calls = contents(), getattr(owner, step), iter(range(100))

@@ -38,7 +38,7 @@ def test_edges(network):
 
 def test_nodes(network):
     nodes = network.nodes().set_index("variable")
-    assert nodes.loc["β"].tolist() == pytest.approx([2, 1, 0, 1, 1, 0.5, 2, 0.55])
+    assert nodes.loc["β"].tolist() == pytest.approx([2, 1, 0, 1, 0.525, 0.55, 1, 0.5, 2, 0.55])
     assert not nodes.loc["lone"].any()
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from jointggm import InputError, read_table
 from jointggm.io import delimited
-from jointggm.io.table import read_matrix
+from jointggm.io.matrices import read_matrix
 
 ROWS = [["01", "1.5", "-2"], ["1", "0.25", "3"], ["NA", "4", "5.125"]] * 2
 CLEAN = "\n".join(map(",".join, [["group", "Größe", "b"], *ROWS])) + "\n"
@@ -66,9 +66,9 @@ def test_gzip(tmp_path):
 
 def test_what_was_changed_is_said(tmp_path):
     table = read(tmp_path, ",id,a,a,,a (2),none\n" + "r,s,1,2,3,4,\n" * 3, group=None, ignore=["ID"])
-    assert list(table.X) == ["a", "a (3)", "column 5", "a (2)"]
+    assert list(table.X) == ["a", "a (3)", "#5", "a (2)"]
     assert table.y is None
-    for name in ("'ID'", "'none'", "row names", "'column 5'", "'a (3)'"):
+    for name in ("'ID'", "'none'", "row names", "'#5'", "'a (3)'"):
         assert name in " ".join(table.notes)
 
 
@@ -81,11 +81,9 @@ def test_what_was_changed_is_said(tmp_path):
         (CLEAN.replace("group", "class"), "no column 'group'. The columns are 'class', 'Größe', 'b'"),
         (CLEAN.replace(",b", ",group"), "2 columns are named 'group'"),
         ("\n" + CLEAN.replace("0.25", "<0.3", 1), "'Größe' has the text '<0.3' on line 4"),
-        (CLEAN.replace("0.25", "", 1), "'Größe' is missing on line 3"),
         (CLEAN.replace("0.25", "inf", 1), "'Größe' is infinite on line 3"),
-        (CLEAN.replace("0.25", "0,25", 1), "Line 3 has more cells"),
+        (CLEAN.replace("0.25", "0,25", 1), "Line 3 of .* has more cells"),
         (CLEAN.replace("1.5", "1,5,5", 1), "line 2"),
-        (CLEAN.replace("NA", "", 1), "no group on line 4"),
         (CLEAN.replace("NA", "na", 1), "both 'na' and 'NA'"),
         ("group,a\nx,1\ny,2\nz,3", "different value in every row"),
         ("group\ta\tb\n" + "x\t1,234\t5\n" * 3, "'1,234' could mark decimals or thousands"),

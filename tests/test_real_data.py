@@ -53,3 +53,36 @@ def test_a_difference_with_many_degenerate_pivots(real_data):
     model = jg.DifferentialClime(lambda1=0.25, symmetric=False).fit(*real_data("tcga_brca", 120))
     assert model.converged_
     assert model.n_iter_ < 10_000
+
+
+def test_files_as_their_authors_saved_them(shared, real_data):
+    folder = shared / "data" / "as-saved"
+    table, (X, y) = jg.read_table(sorted(folder.glob("*.xls"))), real_data("sachs")
+    np.testing.assert_allclose(table.X, X[np.isin(y, ["cd3cd28", "pma"])])
+    X, y = real_data("cni_adhd_subjects")
+    np.testing.assert_allclose(
+        jg.read_table(folder / "cni_timeseries_aal.csv", variables_in="rows").X, X[y == "adhd_01"]
+    )
+    table = jg.read_table(folder / "all_aml_train.gct", group_pattern="^[A-Z]+")
+    assert table.X.shape == (38, 5857)
+    assert table.y.value_counts().to_dict() == {"ALL": 27, "AML": 11}
+
+
+@pytest.mark.parametrize(
+    ("name", "group"), [("sachs", "pma"), ("sp500", "year2"), ("bfi", "male"), ("tcga_brca", "Luminal_A")]
+)
+def test_random_splits_of_one_group_seldom_differ(real_data, name, group):
+    X, y = real_data(name, 40)
+    rows, rng = X[y == group], np.random.default_rng(0)
+    split = np.arange(len(rows)) < 0.3 * len(rows)
+    results = [jg.compare(rng.permutation(rows), split, alpha=0.1, n_permutations=39) for _ in range(30)]
+    assert sum(result.info["n_differences"] > 0 for result in results) <= 7
+    assert sum(result.p_value <= 0.1 for result in results) <= 7
+    assert np.median([jg.DifferentialClime().fit(rng.permutation(rows), split).network_.n_edges for _ in range(9)]) == 0
+
+
+def test_patients_against_controls_by_subject(real_data):
+    X, subjects = real_data("cni_adhd_subjects")
+    result = jg.compare(X, [name.split("_")[0] for name in subjects], subjects=subjects)
+    assert result.info["units"] == "subjects"
+    assert 0.03 < (result.edges["p_value"] < 0.05).mean() < 0.08

@@ -141,13 +141,18 @@ class DensityRatio(DifferenceEstimator):
         return refit_features(summary, len(u), features)
 
     def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
-        """The ridge stays, since without it there is often no solution."""
+        """This loss overshoots with no penalty, so Gaussian features use the D-trace loss. Others keep the ridge."""
+        if self.features == "gaussian":
+            return super()._unshrunk(summary, network, team)
         size, l1 = len(summary.variables), np.full(math.comb(len(summary.variables) + 1, 2), np.inf)
         singles = np.union1d(network.pairs, np.flatnonzero(network.node_values["weight"][0]))
         l1[_pair_numbers(network.pairs[:, 0], network.pairs[:, 1], size)] = l1[
             _pair_numbers(singles, singles, size)
         ] = 0.0
         return self._fit(summary, l1, {**network.info, "refit": True}, None, team)
+
+    def _parts(self, delta: SparseStack) -> dict[str, SparseStack]:
+        return {"_theta0": SparseStack(delta.pairs, -delta.values, -0.5 * delta.diagonal)}
 
     def _estimate(
         self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress

@@ -14,7 +14,7 @@ from jointggm.errors import InputError, NotTwoGroups, listing
 from jointggm.estimators.base import NetworkEstimator, parameters
 from jointggm.network import Network
 from jointggm.runtime.threads import Team
-from jointggm.selection.differences import refit_difference
+from jointggm.selection.differences import refit_difference, unshrunk_difference
 from jointggm.selection.family import Plane, Refit
 
 _MOST_EDGES = 2000  # In a search. The cost of a refit grows as their cube.
@@ -48,6 +48,20 @@ class DifferenceEstimator(NetworkEstimator):
 
     def _judge(self, summary: Summary, network: Network, team: Team) -> Refit:
         return refit_difference(summary, self._roles(summary), network.pairs)
+
+    def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
+        values, diagonal = np.zeros(network.weights.shape), np.zeros((1, len(summary.variables)))
+        if len(network.pairs):
+            variables, delta = unshrunk_difference(summary, self._roles(summary), network.pairs)
+            values[:, 0], diagonal[0, variables] = delta[*np.searchsorted(variables, network.pairs.T)], delta.diagonal()
+        delta_stack = SparseStack(network.pairs, values, diagonal)
+        return self._difference_network(
+            summary, delta_stack, {**network.info, "refit": True}, **self._parts(delta_stack)
+        )
+
+    def _parts(self, delta: SparseStack) -> dict[str, SparseStack]:
+        """What else goes with a refitted Δ."""
+        return {}
 
     def _roles(self, summary: Summary) -> tuple[int, int]:
         """The positions of the reference and of the case among the groups."""

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from jointggm import options
-from jointggm.arrays import Floats, SparseStack
+from jointggm.arrays import Floats
 from jointggm.data.summary import Summary
 from jointggm.estimators.base import parameters
 from jointggm.estimators.difference import DifferenceEstimator
 from jointggm.estimators.linear_program import LinearProgramEstimator
 from jointggm.network import Network
 from jointggm.runtime.threads import Progress, Team
-from jointggm.selection.differences import unshrunk_difference
 from jointggm.solvers.clime.difference import solve_difference
 from jointggm.solvers.clime.mirror import smaller_of_mirrored
 from jointggm.solvers.clime.outcome import Entries
@@ -75,12 +74,3 @@ class DifferentialClime(LinearProgramEstimator, DifferenceEstimator):
             entries = Entries._make([*both, *rest])
         delta = smaller_of_mirrored(entries, 1, len(summary.variables))
         return self._difference_network(summary, delta, info | {"symmetric": bool(self.symmetric)})
-
-    def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
-        values, diagonal = np.zeros(network.weights.shape), np.zeros((1, len(summary.variables)))
-        if len(network.pairs):
-            variables, delta = unshrunk_difference(summary, self._roles(summary), network.pairs)
-            values[:, 0], diagonal[0, variables] = delta[*np.searchsorted(variables, network.pairs.T)], delta.diagonal()
-        return self._difference_network(
-            summary, SparseStack(network.pairs, values, diagonal), {**network.info, "refit": True}
-        )

@@ -171,7 +171,9 @@ class JointGraphicalLasso(PrecisionEstimator):
         is_nodal = self.penalty in NODE_PENALTIES  # Without λ2 it would name no nodes, so it only nears 0.
 
         def direction(mix: float) -> tuple[float, float]:
-            coupling = 16.0 ** (mix - 1.0) if mix > 1.0 else 0.25 * 81.0 ** (mix - 0.25) if is_nodal and mix < 0.25 else mix
+            coupling = (
+                16.0 ** (mix - 1.0) if mix > 1.0 else 0.25 * 81.0 ** (mix - 0.25) if is_nodal and mix < 0.25 else mix
+            )
             return 1.0 + min(max(mix, 0.0), 1.0) * (lambda1 - 1.0), lambda2 * coupling
 
         ceiling = strongest(summary.source, group_weights(self.weights, summary))

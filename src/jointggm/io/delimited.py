@@ -49,6 +49,7 @@ class Request(NamedTuple):
     as_text: Collection[str] | None = ()  # Further columns that stay text, or None for all. The first always does.
     header: bool | None = None
     dialect: Dialect = Dialect()
+    is_ragged: bool = False  # A triangle, in which only the longest line shows the delimiter.
 
 
 def key(name: str) -> str:
@@ -64,7 +65,7 @@ def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:
 def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
     wanted, dialect = {key(name) for name in request.wanted}, request.dialect
     try:
-        delimiter = dialect.delimiter or _sniff(lines)
+        delimiter = dialect.delimiter or _sniff([max(lines, key=len)] if request.is_ragged and lines else lines)
         if delimiter == " ":
             lines = [line.strip() + "\n" for line in lines]
         body = [row for row in _rows(_middle(lines), delimiter) if any(row)]
@@ -191,7 +192,9 @@ def _names_columns(path: Path, row: list[str], body: list[list[str]]) -> bool:
         return True
     if not all(cell.isdigit() for cell in cells):
         return False
-    if sum("." in cell or "," in cell for line in body for cell in line) > 0.5 * len(row) * len(body):
+    if not _NUMBER.fullmatch(row[0]) or sum("." in cell or "," in cell for line in body for cell in line) > 0.5 * len(
+        row
+    ) * len(body):
         return True
     if len(set(numbers)) < len(numbers):
         return False

@@ -91,26 +91,37 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
     by_rows = layout.variables_in == "rows"
     if layout.variables_in is None and (by_rows := kind == ".gct" or _has_variables_in_rows(path, sheet, layout)):
         notes.append("Took each row as a variable, and each column as a sample.")
-    return [to_block(path, sheet, [*request.wanted, *(request.as_text or ())], layout.missing, by_rows, notes)]
+    labels = [*request.wanted, *(request.as_text or ())]
+    if (
+        layout.samples is not None
+        and sheet.header[0]
+        and _overlap(sheet.cells[0], layout.samples) > 0.5 * len(sheet.cells)
+    ):
+        labels.append(sheet.header[0])  # It names the samples, even if with numbers.
+    return [to_block(path, sheet, labels, layout.missing, by_rows, notes)]
 
 
 def _has_variables_in_rows(path: Path, sheet: Sheet, layout: Layout) -> bool:
     if sheet.margins:
         return True
-    titles = set(map(key, sheet.header)) - {""} if layout.samples is not None else set()
     if layout.samples is not None:
-        known = [set(map(key, column.dropna())) for _, column in layout.samples.items()]
-        in_rows = set(map(key, sheet.cells.iloc[:, 0].dropna().astype(str)))
-        if max(len(titles & names) for names in known) > max(1, *(len(in_rows & names) for names in known)):
+        above, beside = (_overlap(names, layout.samples) for names in (pd.Series(sheet.header), sheet.cells[0]))
+        if above > max(1, beside):
             return True
     if _VARIABLE_TITLE.fullmatch(key(sheet.header[0])) and key(sheet.header[0]) not in map(key, layout.request.wanted):
         first = sheet.cells[0].dropna()
-        if pd.to_numeric(first, errors="coerce").isna().all() and first.nunique() > 0.5 * len(first):
+        if pd.to_numeric(first, errors="coerce").isna().mean() > 0.5 and first.nunique() > 0.5 * len(first):
             raise InputError(
                 f"The first column of {path} is {sheet.header[0]!r}, so its variables may be in rows. Say "
                 "where they are with `variables_in`."
             )
     return False
+
+
+def _overlap(names: pd.Series, samples: pd.DataFrame) -> int:
+    """How many of the names the best column of the sample sheet has."""
+    own = set(map(key, names.dropna().astype(str))) - {""}
+    return max(len(own & set(map(key, column.dropna()))) for _, column in samples.items())
 
 
 def _are_turned(blocks: list[Block], known_sizes: list[int], samples: pd.DataFrame | None) -> bool:

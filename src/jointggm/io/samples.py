@@ -26,17 +26,17 @@ def read_samples(path: Path, wanted: list[str]) -> pd.DataFrame:
 
 def join_rows(block: Block, sheet: pd.DataFrame, title: str | None, notes: list[str]) -> Ints:
     """Each row's line in the sheet, or −1."""
-    own = {name: column.fillna("").tolist() for name, column in block.columns.items()} | (
-        {"": block.samples} if block.samples else {}
-    )
+    own = [block.samples] * bool(block.samples) + [column.fillna("").tolist() for column in block.columns.values()]
     if not own:
-        if len(sheet) != len(block.values):
+        has_names = block.path.suffix not in (".npy", ".npz") and any(column.is_unique for _, column in sheet.items())
+        if len(sheet) != len(block.values) or has_names:
             raise InputError(
-                f"{block.path} does not name its {len(block.values):,} samples, and the sheet has {len(sheet):,}."
+                f"{block.path} does not name its {len(block.values):,} samples as the sheet names its {len(sheet):,}. "
+                "Give the two a column of the same name, or put the names first."
             )
         notes.append("The samples have no names, so they were matched to the sheet by position.")
         return np.arange(len(sheet))
-    pairs = [(column, names) for column in _candidates(sheet, title) for names in own.values()]
+    pairs = [(column, names or []) for names in own for column in _candidates(sheet, title)]
     column, names = max(pairs, key=lambda pair: len(set(map(key, sheet[pair[0]].dropna())) & set(map(key, pair[1]))))
     index = _index(sheet[column], [key(name) for name in sheet[column].fillna("")])
     return _reported(np.array([index.get(key(name), -1) for name in names]), names, sheet[column], notes)

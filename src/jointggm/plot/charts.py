@@ -15,7 +15,7 @@ from jointggm.report import style
 _DIVERGING = LinearSegmentedColormap.from_list("jointggm", [style.NEGATIVE, "white", style.POSITIVE])
 
 
-def heatmaps(result: Any, groups: Any = None, *, ax: Any = None, most: int = 60) -> Any:
+def heatmaps(result: Any, groups: Any = None, *, ax: Any = None, most: int = 45) -> Any:
     """Each group's weights among the `most` strongly connected variables, in one clustered order and one scale."""
     network = network_of(result)
     chosen, strengths = chosen_groups(network, groups), network.nodes()["strength"].to_numpy()

@@ -36,8 +36,12 @@ def _settle(pairs: Ints, size: int, rng: np.random.Generator) -> np.ndarray:
         others = points if size <= 150 else points[rng.choice(size, max(20, 30_000 // size), replace=False)]
         away = points[:, None] - others
         forces = (away / (away.real**2 + away.imag**2 + 0.2)).mean(axis=1) * size - points
-        forces += _pushes(pairs, -stiffness * (points[pairs[:, 0]] - points[pairs[:, 1]]), size)
+        spans = points[pairs[:, 0]] - points[pairs[:, 1]]
+        forces += _pushes(pairs, stiffness * spans * (1.0 / (np.abs(spans) + 1e-6) - 1.0), size)  # At rest at length 1.
         points += forces / masses * min(0.95, 4.0 * (1.0 - step / _N_STEPS))
+    radii = np.abs(points := points - points.mean())
+    rim = np.quantile(radii, 0.8)
+    points *= np.minimum(1.0, (0.4 + 0.6 * rim / (radii + 1e-9)))  # Strays would shrink all the rest.
     for _ in range(25):  # Make room for the marks and their labels.
         near = KDTree(np.column_stack([points.real, points.imag])).query_pairs(1.2, output_type="ndarray")
         away = points[near[:, 0]] - points[near[:, 1]]

@@ -83,7 +83,12 @@ class Search:
             if score.guide == math.inf:
                 return (2, networks[0].n_edges)
             depth = spot[1] if networks[0].n_edges else -abs(spot[1])
-            return not networks[0].info["converged"], float(f"{score.guide if hopeful else score.loss:.10g}"), abs(spot[0] - 0.5), -depth
+            return (
+                not networks[0].info["converged"],
+                float(f"{score.guide if hopeful else score.loss:.10g}"),
+                abs(spot[0] - 0.5),
+                -depth,
+            )
 
         spot = min(self.points, key=rank)
         if not self.points[spot].networks:
@@ -157,7 +162,10 @@ class Search:
         networks = [outcome for outcome in outcomes if isinstance(outcome, Network)]
         if len(networks) < len(outcomes):
             return Point(
-                penalties, [], Score(math.nan, math.inf, math.inf), next(text for text in outcomes if isinstance(text, str))
+                penalties,
+                [],
+                Score(math.nan, math.inf, math.inf),
+                next(text for text in outcomes if isinstance(text, str)),
             )
         obstacle = "" if networks[0].info["converged"] else "The fit does not converge."
         if np.count_nonzero(networks[0].weights) > self._plane.densest * len(networks[0].groups):

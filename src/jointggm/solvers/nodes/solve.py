@@ -121,7 +121,7 @@ class _Splitting:
         for _ in range(2):
             self.order = self.order[::-1].copy()
             self.dual.z[:], self.dual.mu[:] = 0.0, 0.0
-            self._prox(max(0.1 * self.length, 1e-12), max_passes)
+            self._prox(max(1e-3 * self.length, 1e-12), max_passes)
             found.append(node_scores(self.dual))
         return 0.5 * (found[0] + found[1])
 

@@ -1,0 +1,174 @@
+"""Very many variables, memory, resuming, and a cluster."""
+
+import logging
+import os
+import tracemalloc
+
+import joblib
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+
+import jointggm as jg
+from jointggm import journal
+from jointggm.cli import main
+from jointggm.data import preparation
+from jointggm.datasets import simulate
+from jointggm.inference import permutations
+from jointggm.runtime import memory, threads
+from jointggm.selection import search, stability
+
+pytestmark = pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
+Lasso = jg.JointGraphicalLasso
+X, Y, *_ = simulate(n_features=30, n_samples=200, random_state=0)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Lasso(refit=True),
+        Lasso(penalty="fused", lambda1=0.3, lambda2=0.05, scale=None),
+        Lasso(lambda1=0.0, lambda2=0.45, correlation="normal-scores"),
+        Lasso(penalty="co-hub", lambda1=0.4, lambda2=0.1),
+        jg.JointNeighborhoodSelection(lambda1=0.4),
+    ],
+    ids=repr,
+)
+def test_tiles_from_the_rows_give_the_dense_answer(monkeypatch, model):
+    data = simulate(n_features=1100, n_samples=[130, 170], degree=1, random_state=1)
+    data.X[data.y == 0, 3] = 1.0
+    dense = clone(model).fit(data.X, data.y).network_
+    monkeypatch.setattr(preparation, "WIDE", 10)
+    tiled = clone(model).fit(data.X, data.y).network_
+    assert dense.n_edges > 100
+    np.testing.assert_allclose(tiled.stack().to_dense(), dense.stack().to_dense(), atol=2e-3)
+
+
+def test_no_square_matrix_exists_for_a_sparse_genome():
+    rows = np.random.default_rng(0).normal(size=(100, 8000))
+    rows[:, 7999] += 3 * rows[:, 5]
+    Lasso(lambda1=0.7, lambda2=0.1).fit(rows[:, :3001], np.arange(100) % 2)  # Compiles.
+    tracemalloc.start()
+    network = Lasso(lambda1=0.7, lambda2=0.1).fit(rows, np.arange(100) % 2).network_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert network.pairs.tolist() == [[5, 7999]]
+    assert peak < 8000**2 * 8 / 4
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        Lasso(lambda1=0.01, lambda2=0.0).fit,
+        Lasso(correlation="kendall").fit,
+        jg.Simule().fit,
+        jg.DensityRatio(lambda1=0.5).fit,
+        jg.compare,
+    ],
+)
+def test_a_job_that_cannot_fit_is_refused_with_the_figure(monkeypatch, job):
+    monkeypatch.setattr(memory, "available", lambda: 1e8)
+    with pytest.raises(jg.InputError, match=r"needs about [\d.]+ GB of memory, and 0.1 GB is free\. \w"):
+        job(np.random.default_rng(0).normal(size=(20, 5000)), np.arange(20) % 2)
+
+
+JOBS = {
+    "search": (search, "_fit", lambda **more: Lasso(selection="cv", **more).fit(X, Y).network_.edges()),
+    "bootstrap": (stability, "_resample", lambda **more: Lasso(**more).fit(X, Y).bootstrap(X, Y, 40).edges()),
+    "compare": (permutations, "_permute_some", lambda **more: jg.compare(X, Y, n_permutations=199, **more).edges),
+}
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_killed_run_resumes_to_the_same_answer(tmp_path, monkeypatch, name):
+    (module, step, job), calls, folder = JOBS[name], [], tmp_path / "progress"
+    real, limit = getattr(module, step), np.inf
+
+    def counted(*arguments):
+        calls.append(None)
+        if len(calls) > limit:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(journal, "QUIET_SECONDS", 0.0)
+    monkeypatch.setattr(module, step, counted)
+    expected, total = job(n_jobs=1), len(calls)
+    limit = total + total // 2
+    with pytest.raises(KeyboardInterrupt):
+        job(checkpoint=folder, n_jobs=1)
+    next(folder.iterdir()).write_bytes(b"cut short")
+    (folder / "mine.txt").touch()
+    limit, calls[:] = np.inf, []
+    assert job(checkpoint=folder).equals(expected)
+    assert len(calls) == total - total // 2 + 1
+    assert [path.name for path in folder.iterdir()] == ["mine.txt"]
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
+        yield client
+
+
+def n_tasks(client):
+    return client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+
+def blocks():
+    data = simulate(n_features=400, n_samples=200, degree=0.7, random_state=1)
+    return Lasso(lambda1=0.3, lambda2=0.05).fit(data.X, data.y).network_.edges()
+
+
+REMOTE = {name: job for name, (*_, job) in JOBS.items()} | {
+    "blocks": blocks,
+    "branches": lambda: Lasso().fit(X, Y).path_,
+    "columns": lambda: jg.Simule(lambda1=0.2).fit(X, Y).network_.edges(),
+    "regressions": lambda: jg.JointNeighborhoodSelection(lambda1=0.2).fit(X, Y).network_.edges(),
+    "mixed models": lambda: jg.MixedNeighborhoodSelection(lambda1=0.1, lambda2=0.05).fit(X, Y).network_.edges(),
+}
+
+
+@pytest.mark.parametrize("name", REMOTE)
+def test_a_cluster_gives_the_local_answer_and_gets_the_data_once(client, monkeypatch, name):
+    expected, before, sent, scatter = REMOTE[name](), n_tasks(client), [], client.scatter
+    monkeypatch.setattr(
+        client, "scatter", lambda parcels, **more: sent.append(parcels[0].content) or scatter(parcels, **more)
+    )
+    with joblib.parallel_config(backend="dask"):
+        pd.testing.assert_frame_equal(REMOTE[name](), expected, rtol=1e-9)
+    assert n_tasks(client) - before >= 2
+    assert len(sent) == 1 + (name == "bootstrap")  # That one searches first.
+
+
+def test_the_command_line_on_a_cluster(client, tmp_path):
+    pd.DataFrame(X).assign(group=Y).to_csv(tmp_path / "data.csv", index=False)
+    command, before = ["fit", str(tmp_path / "data.csv"), "--group", "group", "--out"], n_tasks(client)
+    assert main([*command, str(tmp_path / "here")]) == 0
+    assert main([*command, str(tmp_path / "there"), "--scheduler", client.scheduler.address]) == 0
+    assert n_tasks(client) > before
+    for name in ("edges.csv", "differences.csv"):
+        pd.testing.assert_frame_equal(*(pd.read_csv(tmp_path / place / name) for place in ("here", "there")))
+
+
+def test_a_worker_lost_in_mid_run_loses_nothing(client, monkeypatch):
+    model, spread, lost = Lasso(lambda1=0.1, lambda2=0.1).fit(X, Y), threads.Team.spread, []
+    expected = model.bootstrap(X, Y, 400).edges()
+    victim, process = next(iter(client.run(os.getpid).items()))
+
+    def spread_and_kill(team, task, shared, items, done):
+        def first_done(item, result):
+            if not lost:
+                lost.append(psutil.Process(process).kill())
+            done(item, result)
+
+        return spread(team, task, shared, items, first_done)
+
+    with joblib.parallel_config(backend="dask"):
+        monkeypatch.setattr(threads.Team, "spread", spread_and_kill)
+        pd.testing.assert_frame_equal(model.bootstrap(X, Y, 400).edges(), expected)
+    assert lost
+    assert victim not in client.nthreads()
