@@ -42,6 +42,7 @@ VARIANTS = {
     "row numbers": with_row_names(","),
     "R's short header": with_row_names(""),
     "header case": CLEAN.replace("group", " Group "),
+    "totals": CLEAN + "Total,11.5,12.25\n",
     "typographic minus": CLEAN.replace("-", "−"),
 }
 

@@ -54,11 +54,13 @@ def to_block(
     if empty := [header[n] for n in cells.columns[~is_filled.any(axis=0)] if header[n] and n not in kept]:
         notes.append(f"Left out as empty: {listing(empty)}.")
     first, decimal = filled[0], str(sheet.dialect.decimal)
+    if by_rows and cells[first].dtype.kind == "f" and cells[filled[-1]].dtype.kind == "O":
+        first = filled[-1]  # The names come last.
     is_nameless = sheet.has_header and header[first] in ("", "Unnamed: 0")
     if is_index := sheet.has_header and (by_rows or is_nameless):
         notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
     kinds = dict(zip(cells.columns, cells.dtypes, strict=True))
-    candidates = [n for n in filled[is_index:] if n not in kept]
+    candidates = [n for n in filled if n not in kept and not (is_index and n == first)]
     converted = {
         n: to_numbers(cells[n], header[n] or f"#{n + 1}", decimal, missing, may_be_text=True)
         for n in candidates
@@ -79,8 +81,14 @@ def to_block(
     names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
     samples = cells[first].fillna("").astype(str).tolist() if is_index or first in (*kept, *texts) else None
     block = Block(path, values, names, samples, {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept)})
+    if len(values) > 3 and np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-4, atol=0.0):
+        notes.append(f"Left out line {cells.index[-1]}, which holds the totals of the others.")
+        block = block.take(np.arange(len(values) - 1))
     if not by_rows:
         return block
+    if (is_blank := np.isnan(block.values).all(axis=1)).any():
+        notes.append(f"Left out {is_blank.sum():,} lines that hold no number.")
+        block = block.take(np.flatnonzero(~is_blank))
     columns = {
         row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in sheet.margins
     }

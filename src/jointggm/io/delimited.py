@@ -46,7 +46,9 @@ class Request(NamedTuple):
     """What is known of a table before it is read."""
 
     wanted: Collection[str] = ()  # Names of columns. The first row that has one is the header.
-    as_text: Collection[str] | None = ()  # Further columns that stay text, or None for all. The first always does.
+    as_text: (
+        Collection[str] | None
+    ) = ()  # Further columns that stay text, or None for all. So does the first, which may name the rows.
     header: bool | None = None
     dialect: Dialect = Dialect()
     is_ragged: bool = False  # A triangle, in which only the longest line shows the delimiter.
@@ -82,6 +84,7 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
         margins = _take_margins(lines, delimiter, first_line, absent)
         texts = wanted | set(map(key, request.as_text or ()))
         first = min(next(n for n, cell in enumerate(row) if cell) for row in body)
+        first = -1 if any(_FRACTION.fullmatch(row[first]) for row in body) else first  # Fractions name nothing.
         as_text = [
             n
             for n, name in enumerate(header)

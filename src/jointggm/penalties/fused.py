@@ -28,7 +28,7 @@ class Fused(NamedTuple):
         for k in range(len(x)):
             mean += curvature[k] / len(x)
             strongest, guess = max(strongest, abs(linear[k])), max(guess, abs(x[k]))
-        if strongest <= l1:
+        if strongest <= l1 or (len(x) > LANES and _is_surely_zero(linear, len(x), strongest, l1, self.strength)):
             x[:] = 0.0
             return
         for k in range(len(x)):
@@ -42,6 +42,22 @@ class Fused(NamedTuple):
 
     def radius(self) -> float:
         return 0.0
+
+
+@inlined
+def _is_surely_zero(linear: Floats, n_groups: int, strongest: float, l1: float, strength: float) -> bool:
+    """Zero is optimal if no m groups pull harder, on average, than l1 + strength (K − m).
+
+    The largest pull and the pulls' variance each bound that average, with no sort.
+    """
+    mean = squares = 0.0
+    for k in range(n_groups):
+        mean, squares = mean + linear[k] / n_groups, squares + linear[k] ** 2 / n_groups
+    holds = abs(mean) <= l1
+    for m in range(1, n_groups):
+        limit = l1 + strength * (n_groups - m)
+        holds &= (strongest <= limit) | ((squares - mean**2) * (n_groups - m) <= m * (limit - abs(mean)) ** 2)
+    return holds
 
 
 @inlined
