@@ -20,10 +20,12 @@ SUITES = [
     "regressions",
     "ratio",
     "recovery",
+    "peers",
     "tuning",
     "inference",
     "data",
     "scale",
+    "cluster",
     "startup",
 ]
 

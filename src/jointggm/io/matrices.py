@@ -51,7 +51,7 @@ def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
     cells = sheet.cells.dropna(how="all")
     used = [n for n in cells.columns if sheet.header[n] or cells[n].notna().any()]
     size, decimal = len(cells), str(sheet.dialect.decimal)
-    has_names = bool(size) and to_numbers(cells[used[0]].str.rstrip("*†"), "", decimal, (), may_be_text=True) is None
+    has_names = bool(size) and not cells[used[0]].str.match(r"(?i)[-+−]?([.,]?\d|inf)|[-–—]$", na=False).any()
     if len(used) - size not in (int(has_names), 1) or not size:
         raise InputError(f"{path} must be square, but has {size} rows and {len(used) - has_names} columns of numbers.")
     above = [sheet.header[n] or f"#{place + 1}" for place, n in enumerate(used[-size:])]
