@@ -11,7 +11,7 @@ from scipy.stats import false_discovery_control, norm
 import jointggm as jg
 from benchmarks.harness import duration, header, row
 
-LEVEL, N_DRAWS = 0.1, 300
+LEVEL, N_DRAWS = 0.1, 200
 REAL = [("tcga_brca", 1), ("sp500 first=150", 0), ("sachs", 1), ("bfi", 0)]
 
 

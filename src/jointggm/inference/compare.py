@@ -92,7 +92,9 @@ def compare(
             4.0 * size**2 * ((team.size + 1) * (4 * n_layers + 14)),
             f"Comparing {size:,} variables in {len(labels):,} groups",
         )
-        estimator = (SubjectEstimates if is_by_subject else RowEstimates)(sample, summary, units, team)
+        estimator = (
+            SubjectEstimates(sample, summary, units, team) if is_by_subject else RowEstimates(sample, summary, units)
+        )
         journal, observed = Journal(checkpoint, "compare", sample, recipe, seed), estimator(None)
         null = permute(estimator, observed, len(variables), count, seed, journal, team, report)
     journal.discard()

@@ -43,10 +43,10 @@ class _Pooled:
 class RowEstimates(_Pooled):
     """Each group's partial correlations, with variances from the fourth moments of its residuals."""
 
-    def __init__(self, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
+    def __init__(self, sample: Sample, summary: Summary, units: Units) -> None:
         super().__init__(sample, summary, units)
         sizes = summary.n_effective
-        self._sets = conditioning_sets(covariance(self.rows, self.observed), sizes.sum(), sizes.min(), team)
+        self._sets = conditioning_sets(covariance(self.rows, self.observed), sizes.sum(), sizes.min())
         self._upper = np.triu(np.ones((self.rows.shape[1],) * 2, dtype=bool), 1)
 
     def __call__(self, rng: np.random.Generator | None) -> Estimates:
@@ -80,7 +80,7 @@ class SubjectEstimates(_Pooled):
     def __init__(self, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
         super().__init__(sample, summary, units)
         pooled, total = covariance(self.rows, self.observed), summary.n_effective.sum()
-        to_residuals, _ = residual_map(pooled, conditioning_sets(pooled, total, total / len(units.cells), team))
+        to_residuals, _ = residual_map(pooled, conditioning_sets(pooled, total, total / len(units.cells)))
         series = np.split(np.argsort(units.cell_of_row, kind="stable"), np.cumsum(np.bincount(units.cell_of_row))[:-1])
         values = np.array(team.map(lambda rows: fisher_z(covariance(*self.part(rows)), to_residuals)[0], series))
         owners, groups = np.divmod(units.cells, self.n_groups)

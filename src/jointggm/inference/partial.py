@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from jointggm.arrays import Bools, Floats
+from jointggm.arrays import Bools, Floats, Ints
 from jointggm.correlations import pairwise
-from jointggm.penalties.coupling import SEPARATE
 from jointggm.runtime.jit import kernel
 from jointggm.runtime.lapack import invert
 from jointggm.runtime.threads import Team
 from jointggm.solvers.regression.coefficients import Coefficients
-from jointggm.solvers.regression.joint import regress
 from jointggm.solvers.regression.least_squares import least_squares
 
 _RIDGE = 2e-6  # Keeps a duplicated column from dividing by zero.
 _LARGEST = 0.999
+_LENIENCE = 1.3  # Noise reaches about 2. A needless predictor costs less than a missed one.
 
 
 def covariance(rows: Floats, observed: Bools | None) -> Floats:
@@ -35,22 +34,34 @@ def covariance(rows: Floats, observed: Bools | None) -> Floats:
     return matrix
 
 
-def conditioning_sets(pooled: Floats, n_total: float, n_least: float, team: Team) -> Coefficients | None:
-    """Each variable's predictors, strongest first. None if the smallest group can afford all other variables."""
+def conditioning_sets(pooled: Floats, n_total: float, n_least: float) -> Coefficients | None:
+    """Each variable's predictors. None if the smallest group can afford all other variables."""
     size = len(pooled)
     if n_least >= 3 * size + 10:
         return None
-    strengths = np.full(size, math.sqrt(2.0 * math.log(size) / n_total))
-    for _ in range(2):  # The second time, each in proportion to its regression's noise.
-        penalties = 0.8 * np.sqrt(np.outer(strengths, strengths))
-        fit = regress(pooled[None], np.ones(1), SEPARATE, penalties, 1e-2, 1000, team)
-        strengths = np.sqrt(2.0 * math.log(size) / n_total * np.maximum(fit.residual_variances[0], 0.05))
-    starts, predictors, values = fit.coefficients
-    order = np.lexsort((-np.abs(values[:, 0]), fit.coefficients.responses))
-    order = order[np.arange(len(order)) - starts[fit.coefficients.responses] < max(n_least / 4.0, 1.0)]
-    return Coefficients(
-        np.searchsorted(fit.coefficients.responses[order], np.arange(size + 1)), predictors[order], values[order]
+    least = _LENIENCE * math.log(size) / n_total
+    sets = [_forward_selection(pooled, j, least, max(int(n_least / 4.0), 1)) for j in range(size)]
+    return Coefficients.joined(np.array(list(map(len, sets))), sets, [np.ones((len(own), 1)) for own in sets])
+
+
+def _forward_selection(matrix: Floats, j: int, least: float, most: int) -> Ints:
+    """Add the best predictor of variable j, while it explains the share `least` of what is left."""
+    basis, covariances, variances, chosen = (
+        np.empty((most, len(matrix))),
+        matrix[j].copy(),
+        matrix.diagonal().copy(),
+        list[int](),
     )
+    for count in range(most):
+        gains = covariances**2 / np.maximum(variances, _RIDGE)
+        gains[[j, *chosen]] = 0.0
+        if gains[best := int(gains.argmax())] <= least * max(variances[j], 0.05):
+            break
+        basis[count] = (matrix[best] - basis[:count, best] @ basis[:count]) / math.sqrt(max(variances[best], _RIDGE))
+        covariances -= basis[count, j] * basis[count]
+        variances -= basis[count] ** 2
+        chosen.append(best)
+    return np.array(chosen, dtype=np.int64)
 
 
 def residual_map(matrix: Floats, sets: Coefficients | None) -> tuple[Any, Floats]:
