@@ -19,7 +19,7 @@ from benchmarks.harness import correlations, header, row
 from benchmarks.recovery import simulations
 from tests.oracles import fitted_rows
 
-_LARGEST = 120
+_LARGEST = 75
 
 
 def _gglasso(X, y):

@@ -151,8 +151,9 @@ def test_a_questionnaire(name):
         "q.sav": lambda: pyreadstat.write_sav(frame, name),
         "q.parquet": lambda: frame.to_parquet(name),
     }[name]()
-    with pytest.raises(InputError, match=r"-99 in 'q2' .* `missing` -99"):
-        read_table(name, "sex")
+    for settings, column in [({"group": "sex"}, "sex"), ({"ignore": "sex"}, "q2")]:
+        with pytest.raises(InputError, match=f"-99 in '{column}' .* `missing` -99"):
+            read_table(name, **settings)
     table = read_table(name, "sex", missing=[-99])
     pd.testing.assert_frame_equal(table.X, frame[list(ITEMS)].replace(-99, np.nan).drop(28).reset_index(drop=True))
     assert table.y[:2].tolist() == ["1", "2"]
@@ -176,6 +177,7 @@ def test_spss_declares_its_own_codes_and_labels():
     [
         ",a,b,c\na,1,0.45,-0.2\nb,0.45,1,0.1\nc,-0.2,0.1,1\n",
         "Table 2\n\nVariable,1,2,3\na,—,,\nb,.45**,—,\nc,−.20*,.10,—\n",
+        "Variable,M,SD,1,2\na,3.1,0.9,(.85),\nb,2.2,1.1,.45,(.80)\nc,4.0,0.7,-.2,.1\n",
         "a;b;c\n1;0,45;-0,2\n;1;0,1\n;;1\n",
         "\ta\tb\tc\na\t1\nb\t.45\t1\nc\t-.2\t.1\t1\n",
     ],
@@ -238,3 +240,89 @@ def test_a_repeated_sample_in_the_sheet_is_refused():
     pd.concat([SHEET, SHEET[:1].assign(type="other")]).to_csv("sheet.csv", index=False)
     with pytest.raises(InputError, match="'000' more than once"):
         read_table(gct(), "type", samples="sheet.csv")
+
+
+@pytest.mark.parametrize("names", [[f"S{n}" for n in range(12)], list(range(1, 13))])
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("title", ["id", "sample"])
+def test_row_numbers_never_join_a_sheet(names, first, title):
+    GENES.assign(id=names).iloc[:, [5, 0, 1]].set_axis(range(first, first + 12)).to_csv("a.csv")
+    SHEET.drop(columns="sample").assign(**{title: names})[::-1].set_axis(range(first, first + 12)).to_csv("sheet.csv")
+    if title == "sample" and names[0] == 1:
+        with pytest.raises(InputError, match="a column of the same name"):
+            read_table("a.csv", "type", samples="sheet.csv")
+    else:
+        assert read_table("a.csv", "type", samples="sheet.csv").y.tolist() == SHEET["type"].tolist()
+
+
+@pytest.mark.parametrize("prefix", ["", "sub-0"])
+def test_a_files_subject_is_not_its_session_or_a_running_number(tmp_path, prefix):
+    for subject, session in [(1, 1), (2, 1), (3, 2), (4, 1), (5, 1)]:
+        write(f"sub-0{subject}_ses-{session}.csv", f"a,b\n{subject}.5,1\n2,3\n")
+    lines = [f"{order + 1}\t{prefix}{subject}\t{'PC'[subject < 3]}\n" for order, subject in enumerate([3, 4, 1, 2])]
+    write("participants.tsv", "order\tid\tdx\n" + "".join(lines))
+    table = read_table(tmp_path, "dx")
+    assert dict(zip(table.X["a"][::2], table.y[::2], strict=True)) == {1.5: "C", 2.5: "C", 3.5: "P", 4.5: "P"}
+
+
+@pytest.mark.parametrize(
+    ("values", "declared", "code"),
+    [
+        ([18, 80, -99], None, -99),
+        ([1, 5, -9, -8], None, -9),
+        ([1, 5, 8, 9], None, 9),
+        ([-2, 2, -9], None, -9),
+        ([1, 5, -99, 999], [-99], 999),
+    ],
+)
+def test_codes_do_not_hide(values, declared, code):
+    pd.DataFrame({"a": values * 3, "b": ([9, 9, 8, 10] * 3)[: 3 * len(values)]}).to_csv("a.csv", index=False)
+    with pytest.raises(InputError, match=f"^{code} in 'a' looks like a code"):
+        read_table("a.csv", missing=declared)
+
+
+def test_codes_apply_to_groups_and_covariates_however_they_are_written():
+    questionnaire().assign(age=[-99.0, *range(30, 88, 2)]).to_csv("q.csv", index=False)
+    table = read_table("q.csv", "sex", covariates="age", missing=[-99])
+    assert set(table.y) == {"1.0", "2.0"}
+    assert table.covariates["age"].min() == 30
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "expected"),
+    [
+        (",gene,s1,s2\n1,TP53,1.5,2\n2,MYC,3,4\n", {"variables_in": "rows"}, {"TP53": [1.5, 2], "MYC": [3, 4]}),
+        ("0 0 0\n" + "1.5 2.5 3.5\n" * 4, {}, {f"#{n}": [0, *[n + 0.5] * 4] for n in (1, 2, 3)}),
+        ("a,b,race\n" + '1.5,2.5,"1,2"\n' * 3, {"ignore": "race"}, {"a": [1.5] * 3, "b": [2.5] * 3}),
+        ("Study 1, wave 2, May\na,b,c,d\n" + "1,2,3,4\n" * 3, {}, {name: [n + 1] * 3 for n, name in enumerate("abcd")}),
+        (
+            'q1,q2\nWho?,Why?\n"{""ImportId"":""1""}","{""ImportId"":""2""}"\n' + "1,2\n" * 6,
+            {},
+            {"q1": [1] * 6, "q2": [2] * 6},
+        ),
+        ("name,a,b\nx,1,2\ny,3,6\nMean,2,4\n", {}, {"a": [1, 3], "b": [2, 6]}),
+    ],
+)
+def test_awkward_layouts(text, settings, expected):
+    assert read_table(write("a.csv", text), **settings).X.to_dict("list") == expected
+
+
+def test_a_stray_quotation_mark_loses_no_rows():
+    rows = [f"{n}.5\t2\tfine\n" for n in range(30)]
+    rows[3], rows[6] = '1\t2\t"great\n', '1\t2\tok"\n'
+    with pytest.raises(InputError, match="quotation mark near line 5"):
+        read_table(write("a.tsv", "a\tb\tremark\n" + "".join(rows)))
+
+
+def test_any_parquet_index_is_row_names():
+    for index in (["eid"], ["eid", "type"]):
+        GENES.assign(eid=RNG.permutation(12), type=SHEET["type"].to_numpy()).set_index(index).to_parquet("a.parquet")
+        assert list(read_table("a.parquet", "type").X) == list(GENES)
+
+
+def test_an_array_is_matched_to_bare_labels_by_position():
+    np.save("a.npy", GENES)
+    assert (
+        read_table("a.npy", "type", samples=write("y.csv", SHEET[["type"]].to_csv(index=False))).y.tolist()
+        == SHEET["type"].tolist()
+    )

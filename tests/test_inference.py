@@ -45,8 +45,39 @@ def subjects_that_differ(rng):
     return X, subjects < 5, {"subjects": subjects}
 
 
+def with_covariates(rng):
+    return *one_network(rng, 40, [25, 35]), {"covariates": rng.normal(size=(60, 4))}
+
+
+def gaps_in_one_group(rng):
+    X, y = one_network(rng, 12, [150, 150])
+    X[:150][rng.random((150, 12)) < 0.3] = X[:135, 3] = np.nan
+    return X, y, {}
+
+
+def one_autocorrelated(rng):
+    X, y = one_network(rng, 12, [200, 200])
+    return np.vstack([signal.lfilter([1], [1, -0.8], X[:200], axis=0), X[200:]]), y, {}
+
+
+def one_strong_factor(rng):
+    return 4 * rng.normal(size=(330, 1)) + rng.normal(size=(330, 15)), np.arange(330) < 30, {}
+
+
 @pytest.mark.parametrize(
-    "draw", [gaussian, heavy_and_wide, other_units_and_gaps, paired, autocorrelated, subjects_that_differ]
+    "draw",
+    [
+        with_covariates,
+        gaps_in_one_group,
+        one_autocorrelated,
+        one_strong_factor,
+        gaussian,
+        heavy_and_wide,
+        other_units_and_gaps,
+        paired,
+        autocorrelated,
+        subjects_that_differ,
+    ],
 )
 def test_false_alarms_are_rare(draw):
     results = [
@@ -56,7 +87,8 @@ def test_false_alarms_are_rare(draw):
     most = stats.binom.isf(0.01, N_DRAWS, 0.1)
     assert sum(result.p_value <= 0.1 for result in results) <= most
     assert sum(result.info["n_differences"] > 0 for result in results) <= most
-    assert 0.06 < np.mean([(result.edges["p_value"] <= 0.1).mean() for result in results]) < 0.14
+    least = 0.04 if draw is one_autocorrelated else 0.06  # Mixing two kinds of blocks makes the test cautious.
+    assert least < np.mean([(result.edges["p_value"] <= 0.1).mean() for result in results]) < 0.14
     assert min(result.edges["p_value"].min() for result in results) > 0.0
 
 
@@ -85,6 +117,16 @@ def test_planted_differences_are_found_with_more_variables_than_rows():
         assert result.edges["difference"][:3].between(0.35, 0.75).all()
     assert hits > 24
     assert misses <= stats.binom.isf(0.01, hits + misses, 0.1)
+
+
+def test_edges_that_cancel_in_the_pooled_rows_do_not_leak():
+    rng, links = np.random.default_rng(0), 0.45 * (np.eye(60, k=1) + np.eye(60, k=-1))
+    X = np.vstack(
+        [rng.multivariate_normal(np.zeros(60), np.linalg.inv(np.eye(60) + sign * links), 150) for sign in (1, -1)]
+    )
+    pairs, truth = found(jg.compare(X, np.arange(300) // 150).edges, 0.05), {(f"x{n}", f"x{n + 1}") for n in range(59)}
+    assert truth <= pairs
+    assert len(pairs - truth) <= 6
 
 
 def test_with_many_rows_it_is_fishers_test():

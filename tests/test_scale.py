@@ -47,6 +47,13 @@ def test_tiles_from_the_rows_give_the_dense_answer(monkeypatch, model):
     np.testing.assert_allclose(tiled.stack().to_dense(), dense.stack().to_dense(), atol=2e-3)
 
 
+def test_sparse_columns_among_many_make_no_edges(monkeypatch):
+    monkeypatch.setattr(preparation, "WIDE", 10)
+    rows = (rng := np.random.default_rng(0)).normal(size=(200, 600))
+    rows[:, 400:][rng.random((200, 200)) < 0.95] = np.nan
+    assert Lasso().fit(rows, np.arange(200) % 2).network_.n_edges <= 3
+
+
 def test_no_square_matrix_exists_for_a_sparse_genome():
     rows = np.random.default_rng(0).normal(size=(100, 8000))
     rows[:, 7999] += 3 * rows[:, 5]

@@ -102,6 +102,41 @@ def test_a_network_of_a_given_size(model, n_edges):
     )
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, shape: rng.lognormal(size=shape),
+        lambda rng, shape: rng.poisson(0.1, shape),
+        lambda rng, shape: rng.standard_t(3, shape),
+    ],
+)
+def test_heavy_tailed_noise_has_next_to_no_edges(draw):
+    counts = [
+        Lasso().fit(draw(np.random.default_rng(seed), (300, 100)), np.arange(300) % 2).network_.n_edges
+        for seed in range(5)
+    ]
+    assert max(counts) <= 5
+
+
+def test_twin_columns_do_not_thin_the_rest():
+    data = simulate(n_features=30, n_samples=150, random_state=0)
+    alone, beside = (
+        Lasso().fit(X, data.y).network_.stack().to_dense()[:, 3:30, 3:30]
+        for X in (data.X, np.hstack([data.X, data.X[:, :3]]))
+    )
+    assert np.count_nonzero(beside) > 0.85 * np.count_nonzero(alone)
+
+
+def test_the_density_ratio_cross_validates_whole_rows():
+    X = DATA.X.copy()
+    X[0, 0] = np.nan
+    assert (
+        jg.DensityRatio(selection="cv")
+        .fit(X, DATA.y)
+        .path_.equals(jg.DensityRatio(selection="cv").fit(X[1:], DATA.y[1:]).path_)
+    )
+
+
 def test_an_infeasible_point_ends_only_its_branch():
     data = simulate(n_features=30, n_samples=12, random_state=0)
     model = jg.Clime(n_edges=435).fit(data.X, data.y)

@@ -42,6 +42,8 @@ class Journal:
         if folder is not None and not isinstance(folder, str | os.PathLike):
             raise InputError(f"`checkpoint` must be the path of a folder, not {folder!r}.")
         self._folder = None if folder is None else Path(folder)
+        if self._folder is not None and self._folder.exists() and not self._folder.is_dir():
+            raise InputError(f"`checkpoint` must be a folder, but {folder} is a file.")
         self._prefix = "" if folder is None else f"jointggm-{joblib.hash((__version__, identity))}-"
         self._started = time.monotonic()
 
@@ -71,10 +73,10 @@ class Journal:
     def discard(self) -> None:
         """Remove this run's files, and the folder if that leaves it empty."""
         if self._folder is not None:
-            for path in self._folder.glob(f"*{self._prefix}*"):
+            for path in list(self._folder.glob(f"*{self._prefix}*")):
                 path.unlink(missing_ok=True)
-            with suppress(OSError):
-                self._folder.rmdir()
+                with suppress(OSError):
+                    self._folder.rmdir()
 
     def _path(self, key: Any) -> Path:
         assert self._folder is not None

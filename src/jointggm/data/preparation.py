@@ -196,8 +196,8 @@ def _fill_with_means(group: _Group) -> None:
     """Let the rows stand for a covariance, which is then semidefinite with no repair."""
     assert group.observed is not None
     shares = np.maximum(group.observed.mean(axis=0), 1e-9)
-    group.rows /= np.sqrt(shares)
     group.efficiency = float(shares[group.variances > 0.0].mean())
+    group.rows /= np.sqrt(np.maximum(shares, group.efficiency))  # A sparser column would be noisier than the rest.
 
 
 def _inflations(sample: Sample, groups: list[_Group], autocorrelation: Any) -> tuple[Floats, bool]:

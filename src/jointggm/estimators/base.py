@@ -1,7 +1,7 @@
 """What every estimator does before and after its own solver."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -12,18 +12,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from jointggm import options
 from jointggm.arrays import Floats, Ints
-from jointggm.data.groups import factorize, plain_labels
+from jointggm.data.groups import plain_labels
 from jointggm.data.matrices import summarise_covariances
 from jointggm.data.preparation import Recipe, summarise
-from jointggm.data.rows import numeric_rows
 from jointggm.data.sample import Sample, make_sample
 from jointggm.data.summary import Summary
 from jointggm.data.units import Units
-from jointggm.errors import EstimateWarning, InputError, listing
+from jointggm.errors import EstimateWarning, InputError
 from jointggm.journal import Journal
 from jointggm.network import Network
 from jointggm.runtime import memory
@@ -278,43 +277,6 @@ class NetworkEstimator(BaseEstimator):
             memory.require(8.0 * n_entries, "A dense attribute", "Use `network_`, which is sparse")
             self._dense[name] = build()
         return self._dense[name]
-
-    def _held_out(self, X: Any, y: Any, subjects: Any, covariates: Any) -> Iterator[tuple[int, Floats]]:
-        """Each group's index, and its rows of X, centred and on the fitted scale."""
-        check_is_fitted(self, "network_")
-        values, _ = numeric_rows(X)
-        validate_data(self, X, reset=False, skip_check_array=True)
-        if y is None and len(self.classes_) > 1:
-            raise InputError("The model has several groups, so it needs y, each row's group.")
-        codes, labels = factorize(y, len(values))
-        index = {label: k for k, label in enumerate(labels if y is None else self.classes_)}
-        if unseen := [label for label in labels if label not in index]:
-            raise InputError(
-                f"The model was not fitted on group {listing(unseen)}. In cross-validation, pass "
-                "cv=StratifiedKFold() so that every fold has every group."
-            )
-        if self.network_.info["series"] and subjects is None:
-            raise InputError("The model was fitted on subjects' series, so it needs `subjects`.")
-        if self.network_.info["adjusted"] and covariates is None:
-            raise InputError("The model was adjusted for covariates, so it needs `covariates`.")
-        if self.correlation != "pearson" or self.network_.info["series"] or self.network_.info["adjusted"]:
-            recipe = Recipe(None, "pearson" if self.correlation == "pearson" else "normal-scores", False)
-            own = summarise(make_sample(values, codes, None, subjects, covariates), recipe, Team())
-            parts = [
-                np.where(True if seen is None else seen, rows, np.nan)
-                for rows, seen in zip(own.rows or [], own.observed, strict=True)
-            ]
-        else:
-            parts = [values[codes == code] for code in range(len(labels))]
-        for label, rows in zip(labels, parts, strict=True):
-            k, nodes = index[label], self.network_.node_values
-            means = np.ma.masked_invalid(rows).mean(axis=0).filled(0.0) if self.means_ is None else self.means_[k]
-            yield (
-                k,
-                np.where(
-                    nodes["measured"][k] if "measured" in nodes else True, (rows - means) / nodes["scale"][k], np.nan
-                ),
-            )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

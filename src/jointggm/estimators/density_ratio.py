@@ -98,10 +98,11 @@ class DensityRatio(DifferenceEstimator):
 
         return self._built("theta", build)
 
-    def _summarise(self, sample: Sample, team: Team) -> Summary:
+    def _sample(self, X: Any, y: Any, subjects: Any = None, covariates: Any = None) -> Sample:
         """Features need whole rows. A variable that a group lacks altogether does not count against them."""
         if self.correlation not in FROM_ROWS:
             raise InputError(f"The density ratio works on rows, so `correlation` must be one of {listing(FROM_ROWS)}.")
+        sample = super()._sample(X, y, subjects, covariates)
         missing = np.isnan(sample.values)
         if missing.any():
             is_common = ~np.any([missing[rows].all(axis=0) for rows in sample.members()], axis=0)
@@ -112,7 +113,7 @@ class DensityRatio(DifferenceEstimator):
                 )
             note = f"Left out {len(missing) - len(kept):,} rows with missing cells: this method needs whole rows."
             sample = sample.take(kept)._replace(notes=(*sample.notes, *[note] * (len(kept) < len(missing))))
-        return super()._summarise(sample, team)
+        return sample
 
     def _usable(self, summary: Summary) -> Summary:
         if summary.rows is None:

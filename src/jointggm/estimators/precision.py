@@ -2,15 +2,19 @@
 
 import math
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jointggm.arrays import Floats, SparseStack
-from jointggm.data.groups import plain_labels
+from jointggm.data.groups import factorize, plain_labels
+from jointggm.data.preparation import Recipe, summarise
+from jointggm.data.rows import numeric_rows
+from jointggm.data.sample import make_sample
 from jointggm.data.summary import Summary
-from jointggm.errors import EstimateWarning, InputError, NoEstimate
+from jointggm.errors import EstimateWarning, InputError, NoEstimate, listing
 from jointggm.estimators.base import NetworkEstimator
 from jointggm.network import Network
 from jointggm.runtime.lapack import invert, log_determinant
@@ -60,6 +64,43 @@ class PrecisionEstimator(NetworkEstimator):
                     total += np.vdot(own, np.linalg.solve(block, own)) - own.shape[1] * np.linalg.slogdet(block)[1]
             n_rows += len(rows)
         return float(0.5 * total / n_rows)
+
+    def _held_out(self, X: Any, y: Any, subjects: Any, covariates: Any) -> Iterator[tuple[int, Floats]]:
+        """Each group's index, and its rows of X, centred and on the fitted scale."""
+        check_is_fitted(self, "network_")
+        values, _ = numeric_rows(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        if y is None and len(self.classes_) > 1:
+            raise InputError("The model has several groups, so it needs y, each row's group.")
+        codes, labels = factorize(y, len(values))
+        index = {label: k for k, label in enumerate(labels if y is None else self.classes_)}
+        if unseen := [label for label in labels if label not in index]:
+            raise InputError(
+                f"The model was not fitted on group {listing(unseen)}. In cross-validation, pass "
+                "cv=StratifiedKFold() so that every fold has every group."
+            )
+        if self.network_.info["series"] and subjects is None:
+            raise InputError("The model was fitted on subjects' series, so it needs `subjects`.")
+        if self.network_.info["adjusted"] and covariates is None:
+            raise InputError("The model was adjusted for covariates, so it needs `covariates`.")
+        if self.correlation != "pearson" or self.network_.info["series"] or self.network_.info["adjusted"]:
+            recipe = Recipe(None, "pearson" if self.correlation == "pearson" else "normal-scores", False)
+            own = summarise(make_sample(values, codes, None, subjects, covariates), recipe, Team())
+            parts = [
+                np.where(True if seen is None else seen, rows, np.nan)
+                for rows, seen in zip(own.rows or [], own.observed, strict=True)
+            ]
+        else:
+            parts = [values[codes == code] for code in range(len(labels))]
+        for label, rows in zip(labels, parts, strict=True):
+            k, nodes = index[label], self.network_.node_values
+            means = np.ma.masked_invalid(rows).mean(axis=0).filled(0.0) if self.means_ is None else self.means_[k]
+            yield (
+                k,
+                np.where(
+                    nodes["measured"][k] if "measured" in nodes else True, (rows - means) / nodes["scale"][k], np.nan
+                ),
+            )
 
     def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
         """Each group's maximum likelihood on its own edges, which frees any that were fused."""

@@ -9,8 +9,8 @@ from jointggm.data.sample import check_group_sizes, make_sample
 from jointggm.data.units import Units
 from jointggm.errors import InputError, listing
 from jointggm.inference.comparison import Comparison
-from jointggm.inference.estimates import RowEstimates, SubjectEstimates
-from jointggm.inference.permutations import permute
+from jointggm.inference.estimates import RowEstimates, SubjectEstimates, pooled_rows
+from jointggm.inference.permutations import Estimator, permute
 from jointggm.journal import Journal
 from jointggm.runtime import memory
 from jointggm.runtime.progress import working
@@ -92,14 +92,22 @@ def compare(
             4.0 * size**2 * ((team.size + 1) * (4 * n_layers + 14)),
             f"Comparing {size:,} variables in {len(labels):,} groups",
         )
-        estimator = (
-            SubjectEstimates(sample, summary, units, team) if is_by_subject else RowEstimates(sample, summary, units)
+        rows = pooled_rows(sample, summary, seed)
+        estimator: Estimator = (
+            SubjectEstimates(rows, sample, summary, units, team)
+            if is_by_subject
+            else RowEstimates(rows, sample, summary, units, is_ranked=correlation != "pearson")
         )
         journal, observed = Journal(checkpoint, "compare", sample, recipe, seed), estimator(None)
         null = permute(estimator, observed, len(variables), count, seed, journal, team, report)
     journal.discard()
     info: dict[str, Any] = summary.facts() | {"correlation": correlation, "alpha": alpha, "n_permutations": count}
     info |= {"units": units.kind, "paired": units.is_paired}
+    if any(mask is not None for mask in summary.observed):
+        info["notes"] = [
+            note.split(" Each pair uses")[0] for note in info["notes"] if not note.startswith(("Repaired", "Shrank"))
+        ]
+        info["notes"].append("For the test, missing cells were drawn from regressions on the pooled rows.")
     if units.kind != "subjects" and sample.subjects is not None:
         info["notes"].append(
             "A group has only one subject, so the test is of these subjects, and not of their populations."

@@ -8,8 +8,8 @@ import pandas as pd
 
 from jointggm.arrays import Floats, Ints
 from jointggm.errors import listing
-from jointggm.inference.estimates import Estimates
-from jointggm.inference.permutations import Null, contrast, heterogeneity, q_values
+from jointggm.inference.estimates import Estimates, contrast, heterogeneity
+from jointggm.inference.permutations import Null, q_values
 from jointggm.network import Network
 
 _MOST_CONTRASTS = 1_000_000

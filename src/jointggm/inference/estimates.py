@@ -3,16 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
-from jointggm.arrays import Bools, Floats, Ints
-from jointggm.correlations.pairwise import pair_counts
-from jointggm.data.covariates import basis_of
+from jointggm.arrays import Floats, Ints
+from jointggm.correlations.ranks import Ranking
+from jointggm.data.covariates import basis_of, regress_out
+from jointggm.data.dependence import serial_inflation
 from jointggm.data.sample import Sample
 from jointggm.data.summary import Summary
 from jointggm.data.units import Units
 from jointggm.errors import InputError
-from jointggm.inference.partial import conditioning_sets, covariance, fisher_z, residual_map
+from jointggm.inference.partial import conditioning_sets, covariance, fisher_z, impute, residual_map, with_pairs
 from jointggm.runtime.threads import Team
+
+_EXACT_RANKS = 150  # From so many rows on, ranking adds next to no noise.
 
 
 class Estimates(NamedTuple):
@@ -22,42 +26,76 @@ class Estimates(NamedTuple):
     variances: Floats
 
 
-class _Pooled:
-    """All groups' standardised rows, in the sample's order."""
-
-    def __init__(self, sample: Sample, summary: Summary, units: Units) -> None:
-        self.units, self.n_groups = units, len(summary.n_samples)
-        places, kept = np.argsort(np.concatenate(sample.members())), summary.measured.all(axis=0)
-        self.rows = np.ascontiguousarray(np.vstack(summary.rows or [])[places][:, kept])
-        seen = [
-            np.ones(rows.shape, bool) if own is None else own
-            for rows, own in zip(summary.rows or [], summary.observed, strict=True)
-        ]
-        observed = np.vstack(seen)[places][:, kept]
-        self.observed: Bools | None = None if observed.all() else observed
-
-    def part(self, chosen: Ints) -> tuple[Floats, Bools | None]:
-        return self.rows.take(chosen, axis=0), None if self.observed is None else self.observed.take(chosen, axis=0)
+def heterogeneity(estimates: Estimates) -> Floats:
+    """Cochran's Q: how far the groups lie from their weighted mean. For two it is the square of `contrast`."""
+    if len(estimates.values) == 2:
+        return contrast(estimates, 1, 0) ** 2
+    weights = 1.0 / estimates.variances
+    deviations = estimates.values - np.einsum("kn,kn->n", weights, estimates.values) / weights.sum(axis=0)
+    statistics: Floats = np.einsum("kn,kn,kn->n", weights, deviations, deviations)
+    return statistics
 
 
-class RowEstimates(_Pooled):
-    """Each group's partial correlations, with variances from the fourth moments of its residuals."""
+def contrast(estimates: Estimates, case: int | Ints, reference: int | Ints) -> Floats:
+    values, variances = estimates
+    statistics: Floats = (values[case] - values[reference]) / np.sqrt(variances[case] + variances[reference])
+    return statistics
 
-    def __init__(self, sample: Sample, summary: Summary, units: Units) -> None:
-        super().__init__(sample, summary, units)
-        sizes = summary.n_effective
-        self._sets = conditioning_sets(covariance(self.rows, self.observed), sizes.sum(), sizes.min())
-        self._upper = np.triu(np.ones((self.rows.shape[1],) * 2, dtype=bool), 1)
+
+def pooled_rows(sample: Sample, summary: Summary, seed: int) -> Floats:
+    """All groups' standardised rows in the sample's order, for the variables that all measure, with no gaps."""
+    places, kept, groups = (
+        np.argsort(np.concatenate(sample.members())),
+        summary.measured.all(axis=0),
+        summary.rows or [],
+    )
+    rows = np.ascontiguousarray(np.vstack(groups)[places][:, kept])
+    seen = [
+        np.ones(own.shape, bool) if mask is None else mask for own, mask in zip(groups, summary.observed, strict=True)
+    ]
+    if not (observed := np.vstack(seen)[places][:, kept]).all():
+        impute(rows, observed, np.random.default_rng(seed))
+    return rows
+
+
+class RowEstimates:
+    """Each group's partial correlations, with variances from the fourth moments of its residuals.
+
+    A permuted group goes through what an observed one did, and so loses as much to ranks and covariates.
+    """
+
+    def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, is_ranked: bool) -> None:
+        self._rows, self._units, self._covariates, self._is_ranked = rows, units, sample.covariates, is_ranked
+        self._upper = np.triu(np.ones((rows.shape[1],) * 2, dtype=bool), 1)
+        self._sets = conditioning_sets(covariance(rows), summary.n_effective.sum(), summary.n_effective.min())
+        for _ in range(2):
+            self._add_clear_differences()
 
     def __call__(self, rng: np.random.Generator | None) -> Estimates:
-        codes = self.units.codes if rng is None else self.units.shuffled_codes(rng)
-        values, variances = zip(
-            *(self._group(*self.part(np.flatnonzero(codes == k))) for k in range(self.n_groups)), strict=True
-        )
-        return Estimates(np.array(values), np.array(variances))
+        codes = self._units.codes if rng is None else self._units.shuffled_codes(rng)
+        groups = [self._group(np.flatnonzero(codes == k), rng is not None) for k in range(self._units.n_groups)]
+        return Estimates(*(np.array(part) for part in zip(*groups, strict=True)))
 
-    def _group(self, rows: Floats, observed: Bools | None) -> tuple[Floats, Floats]:
-        matrix = covariance(rows, observed)
+    def _add_clear_differences(self) -> None:
+        """An edge whose sign differs cancels in the pooled rows. Each variable's clearest such pair joins its set."""
+        if self._sets is None:
+            return
+        statistics = np.zeros(self._upper.shape)
+        statistics[self._upper] = heterogeneity(self(None))
+        statistics += statistics.T
+        clear = np.flatnonzero(statistics.max(axis=1) > chdtri(self._units.n_groups - 1, 0.05 / self._upper.sum()))
+        self._sets = with_pairs(self._sets, np.column_stack([clear, statistics.argmax(axis=1)[clear]]))
+
+    def _group(self, members: Ints, is_permuted: bool) -> tuple[Floats, Floats]:
+        rows, count = self._rows.take(members, axis=0), float(len(members))
+        if is_permuted and self._is_ranked and count < _EXACT_RANKS:
+            rows = Ranking.of(rows).normal_scores()
+        if self._covariates is not None:
+            rows -= rows.mean(axis=0)
+            count -= regress_out(rows, None, self._covariates[members])
+        if self._units.kind == "blocks":
+            count /= serial_inflation(rows - rows.mean(axis=0), [slice(0, len(rows))])
+        matrix = covariance(rows)
         to_residuals, sizes = residual_map(matrix, self._sets)
         values, raw = fisher_z(matrix, to_residuals)
         squares = np.square(to_residuals @ rows.T, dtype=np.float32)
@@ -65,30 +103,29 @@ class RowEstimates(_Pooled):
         tails = (squares @ squares.T)[self._upper] / (len(rows) * (1.0 + 2.0 * raw**2))  # 1 for Gaussian rows.
         # Each pair keeps only as much of its own figure as stands out from the noise in such figures.
         usual = tails.mean() + 1e-9
-        trust = max(1.0 - 8.0 * usual**2 / len(rows) / max(tails.var(), 1e-300), 0.0)
-        counts = len(rows) if observed is None else pair_counts(observed)
-        freedom = (counts - 2.0 - 0.5 * np.add.outer(sizes, sizes))[self._upper]
-        return values, np.maximum(usual + trust * (tails - usual), 0.25 * usual) / np.maximum(freedom, 1e-3)
+        trust = max(1.0 - 8.0 * usual**2 / count / max(tails.var(), 1e-300), 0.0)
+        freedom = (count - 2.0 - 0.5 * np.add.outer(sizes, sizes))[self._upper]
+        return values, np.maximum(usual + trust * (tails - usual), 0.25 * usual) / np.maximum(freedom, 0.5)
 
 
-class SubjectEstimates(_Pooled):
+class SubjectEstimates:
     """The mean of the subjects' own partial correlations, with variances from how the subjects differ.
 
     Pairing and the subjects' covariates are terms of a linear model, permuted as by Freedman and Lane (1983).
     """
 
-    def __init__(self, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
-        super().__init__(sample, summary, units)
-        pooled, total = covariance(self.rows, self.observed), summary.n_effective.sum()
+    def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
+        self.units, self.n_groups = units, units.n_groups
+        pooled, total = covariance(rows), summary.n_effective.sum()
         to_residuals, _ = residual_map(pooled, conditioning_sets(pooled, total, total / len(units.cells)))
         series = np.split(np.argsort(units.cell_of_row, kind="stable"), np.cumsum(np.bincount(units.cell_of_row))[:-1])
-        values = np.array(team.map(lambda rows: fisher_z(covariance(*self.part(rows)), to_residuals)[0], series))
+        values = np.array(team.map(lambda own: fisher_z(covariance(rows[own]), to_residuals)[0], series))
         owners, groups = np.divmod(units.cells, self.n_groups)
         terms = [np.equal.outer(owners, np.flatnonzero(np.bincount(owners) > 1)).astype(float)]
         terms += (
             []
             if sample.covariates is None
-            else [np.array([sample.covariates[rows].mean(axis=0) for rows in series]).round(9)]
+            else [np.array([sample.covariates[own].mean(axis=0) for own in series]).round(9)]
         )
         nuisance, self._members = (
             basis_of(np.hstack(terms)),

@@ -1,6 +1,6 @@
 """Partial correlations of all pairs, from each variable's regression on a set that all groups share.
 
-The set is chosen from the pooled rows, blind to the groups. If it misses a neighbour, every group's estimate is
+The set is chosen from the pooled rows. If it misses a neighbour and the groups do not differ, their estimates are
 off alike, whatever its size, so the bias cancels in a difference. Penalised estimates for each group would not do that.
 """
 
@@ -22,16 +22,42 @@ _LARGEST = 0.999
 _LENIENCE = 1.3  # Noise reaches about 2. A needless predictor costs less than a missed one.
 
 
-def covariance(rows: Floats, observed: Bools | None) -> Floats:
+def covariance(rows: Floats) -> Floats:
     """Of rows that are about standardised. It is positive definite."""
-    if observed is None:
-        matrix = pairwise.pearson(rows - rows.mean(axis=0), None)
-    else:
-        matrix = pairwise.pearson(rows, observed)
-        np.fill_diagonal(matrix, 1.0)
-        pairwise.repair(matrix)
+    matrix = pairwise.pearson(rows - rows.mean(axis=0), None)
     matrix.flat[:: len(matrix) + 1] += _RIDGE
     return matrix
+
+
+def impute(rows: Floats, observed: Bools, rng: np.random.Generator) -> None:
+    """Draw each missing cell from its regression on the pooled rows, again and again.
+
+    Estimates from each group's own cells would be noisier in the group with more gaps, and no permutation shows that.
+    """
+    gaps = {j: np.flatnonzero(~column) for j, column in enumerate(observed.T) if not column.all()}
+    matrix = pairwise.pearson(rows, observed)
+    np.fill_diagonal(matrix, 1.0)
+    pairwise.temper(matrix, counts := pairwise.pair_counts(observed), counts.mean())
+    pairwise.repair(matrix)
+    matrix = 0.98 * matrix + 0.02 * np.eye(len(matrix))
+    for sweep in range(20):
+        if sweep % 5 == 0:
+            sets = conditioning_sets(matrix, len(rows), counts.mean())
+        to_residuals = residual_map(matrix, sets)[0]
+        weights = to_residuals if sets is None else to_residuals.toarray()
+        spreads = np.sqrt(np.einsum("ij,ij->i", to_residuals @ matrix, weights))
+        for j, missing in gaps.items():
+            rows[missing, j] += spreads[j] * rng.normal(size=len(missing)) - rows[missing] @ weights[j]
+        matrix = covariance(rows) if sweep >= 3 else matrix
+
+
+def with_pairs(sets: Coefficients, pairs: Ints) -> Coefficients:
+    """Each variable of these pairs becomes a predictor of the other."""
+    size = len(sets.starts) - 1
+    keys = np.unique(np.concatenate([sets.responses * size + sets.predictors, pairs @ [size, 1], pairs @ [1, size]]))
+    return Coefficients(
+        np.searchsorted(keys // size, np.arange(size + 1)), (keys % size).astype(np.int64), np.ones((len(keys), 1))
+    )
 
 
 def conditioning_sets(pooled: Floats, n_total: float, n_least: float) -> Coefficients | None:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from jointggm.arrays import Floats, Ints
-from jointggm.inference.estimates import Estimates
+from jointggm.inference.estimates import Estimates, contrast, heterogeneity
 from jointggm.journal import ARRAYS, Journal
 from jointggm.runtime.threads import Progress, Team
 
@@ -40,22 +40,6 @@ class Null(NamedTuple):
     p_value: float
     node_scores: Floats
     node_p_values: Floats
-
-
-def heterogeneity(estimates: Estimates) -> Floats:
-    """Cochran's Q: how far the groups lie from their weighted mean. For two it is the square of `contrast`."""
-    if len(estimates.values) == 2:
-        return contrast(estimates, 1, 0) ** 2
-    weights = 1.0 / estimates.variances
-    deviations = estimates.values - np.einsum("kn,kn->n", weights, estimates.values) / weights.sum(axis=0)
-    statistics: Floats = np.einsum("kn,kn,kn->n", weights, deviations, deviations)
-    return statistics
-
-
-def contrast(estimates: Estimates, case: int | Ints, reference: int | Ints) -> Floats:
-    values, variances = estimates
-    statistics: Floats = (values[case] - values[reference]) / np.sqrt(variances[case] + variances[reference])
-    return statistics
 
 
 def permute(

@@ -1,7 +1,7 @@
 """One table's numbers, apart from its names and labels."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ import pandas as pd
 
 from jointggm.arrays import Floats
 from jointggm.errors import InputError, listing
-from jointggm.io.delimited import MISSING, Sheet, key
+from jointggm.io.delimited import Sheet
+from jointggm.io.headers import MISSING, key
 
 
 class Block(NamedTuple):
@@ -39,6 +40,11 @@ def find(names: Sequence[str], name: str) -> int | None:
     return matches[0] if matches else None
 
 
+def counts_rows(names: Iterable[object]) -> bool:
+    texts = list(map(str, names))
+    return any(texts == [str(n + first) for n in range(len(texts))] for first in (0, 1))
+
+
 def to_block(
     path: Path, sheet: Sheet, labels: Collection[str], missing: Collection[str], by_rows: bool, notes: list[str]
 ) -> Block:
@@ -56,6 +62,14 @@ def to_block(
     first, decimal = filled[0], str(sheet.dialect.decimal)
     if by_rows and cells[first].dtype.kind == "f" and cells[filled[-1]].dtype.kind == "O":
         first = filled[-1]  # The names come last.
+    if (
+        by_rows
+        and not header[first]
+        and len(filled) > 2
+        and cells[filled[1]].dtype.kind == "O"
+        and counts_rows(cells[first])
+    ):
+        filled, first = filled[1:], filled[1]  # Row numbers stand before the names.
     is_nameless = sheet.has_header and header[first] in ("", "Unnamed: 0")
     if is_index := sheet.has_header and (by_rows or is_nameless):
         notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
@@ -80,9 +94,15 @@ def to_block(
         notes.append(f"Named by position the columns that have no name: {listing(f'#{n + 1}' for n in unnamed)}.")
     names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
     samples = cells[first].fillna("").astype(str).tolist() if is_index or first in (*kept, *texts) else None
-    block = Block(path, values, names, samples, {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept)})
-    if len(values) > 3 and np.allclose(np.nansum(values[:-1], axis=0), values[-1], rtol=1e-4, atol=0.0):
-        notes.append(f"Left out line {cells.index[-1]}, which holds the totals of the others.")
+    block = Block(
+        path,
+        values,
+        names,
+        samples,
+        {header[n]: cells[n].reset_index(drop=True) for n in sorted({*kept, *filter(header.__getitem__, texts)})},
+    )
+    if _ends_in_a_summary(block):
+        notes.append(f"Left out line {cells.index[-1]}, which holds the totals or means of the others.")
         block = block.take(np.arange(len(values) - 1))
     if not by_rows:
         return block
@@ -92,7 +112,15 @@ def to_block(
     columns = {
         row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in sheet.margins
     }
+    block = block._replace(samples=block.samples and [name or f"#{n + 1}" for n, name in enumerate(block.samples)])
     return block.transposed()._replace(columns=columns)
+
+
+def _ends_in_a_summary(block: Block) -> bool:
+    if block.samples and key(block.samples[-1]) in ("mean", "average", "total", "sum"):
+        return len(block.values) > 1
+    rest, last = block.values[:-1], block.values[-1]
+    return len(rest) > 2 and bool(last.any()) and np.allclose(np.nansum(rest, axis=0), last, rtol=1e-4, atol=0.0)
 
 
 def _gathered(cells: pd.DataFrame, positions: list[int], converted: dict[int, Floats | None]) -> Floats:

@@ -6,22 +6,30 @@ import io
 import math
 import re
 import zlib
-from collections import Counter
 from collections.abc import Collection
-from itertools import chain, islice, pairwise
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import charset_normalizer
 import pandas as pd
 
 from jointggm.errors import InputError
+from jointggm.io.headers import (
+    MAX_TITLE_ROWS,
+    NUMBER,
+    aligned,
+    blank_comments,
+    find_header,
+    is_margin,
+    key,
+    names_columns,
+    split_rows,
+    take_margins,
+)
 
 MAX_BYTES = 2**31  # After decompression.
 _ENCODINGS = ["utf-8", "utf-16", "windows-1252"]
-_MAX_TITLE_ROWS = 50
-MISSING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "#null!", "<na>", ".", "-", "–", "—", "?"}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -51,12 +59,8 @@ class Request(NamedTuple):
     ) = ()  # Further columns that stay text, or None for all. So does the first, which may name the rows.
     header: bool | None = None
     dialect: Dialect = Dialect()
+    missing: Collection[str] = ()
     is_ragged: bool = False  # A triangle, in which only the longest line shows the delimiter.
-
-
-def key(name: str) -> str:
-    """What is left of a name or label without letter case and stray spaces."""
-    return " ".join(name.split()).casefold()
 
 
 def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:
@@ -70,18 +74,19 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
         delimiter = dialect.delimiter or _sniff([max(lines, key=len)] if request.is_ragged and lines else lines)
         if delimiter == " ":
             lines = [line.strip() + "\n" for line in lines]
-        body = [row for row in _rows(_middle(lines), delimiter) if any(row)]
+        body = [row for row in split_rows(_middle(lines), delimiter) if any(row)]
         if not body:
             raise InputError(f"{path} is empty.")
-        _blank_comments(lines, delimiter, len(body[0]))
-        header, first_line = _find_header(lines, delimiter, body, wanted)
+        blank_comments(lines, delimiter, len(body[0]))
+        header, first_line = find_header(lines, delimiter, body, wanted)
         dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(body, delimiter))
-        has_header = _names_columns(path, header, body) if request.header is None else request.header
-        header, first_line = (
-            (_aligned(header, body), first_line) if has_header else ([""] * len(header), first_line - 1)
-        )
-        absent = wanted and wanted - set(map(key, header[_is_margin(header, wanted) :]))
-        margins = _take_margins(lines, delimiter, first_line, absent)
+        has_header = names_columns(path, header, body) if request.header is None else request.header
+        header, first_line = (aligned(header, body), first_line) if has_header else ([""] * len(header), first_line - 1)
+        for n in range(first_line, min(first_line + MAX_TITLE_ROWS, len(lines))):
+            if "ImportId" in lines[n][:200]:  # Qualtrics writes the questions and their codes under the header.
+                lines[first_line : n + 1] = ["\n"] * (n + 1 - first_line)
+        absent = wanted and wanted - set(map(key, header[is_margin(header, wanted) :]))
+        margins = take_margins(lines, delimiter, first_line, absent)
         texts = wanted | set(map(key, request.as_text or ()))
         first = min(next(n for n, cell in enumerate(row) if cell) for row in body)
         first = -1 if any(_FRACTION.fullmatch(row[first]) for row in body) else first  # Fractions name nothing.
@@ -91,6 +96,8 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
             if n == first or request.as_text is None or (texts and key(name) in texts)
         ]
         cells = _parse(lines, first_line, len(header), as_text, dialect)
+        if len(cells) < len(lines) - first_line:
+            _check_quotes(path, cells, delimiter, len(header))
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{path} is not a well-formed table: {str(error).split('C error: ')[-1].strip()}") from None
     return Sheet(header + [""] * (cells.shape[1] - len(header)), cells, dialect, has_header, margins)
@@ -113,6 +120,14 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     return str(match), match.encoding
 
 
+def _check_quotes(path: Path, cells: pd.DataFrame, delimiter: str, width: int) -> None:
+    """A cell may span lines, but one that holds a whole row began with a stray quotation mark."""
+    for _, column in cells.select_dtypes(exclude="number").items():
+        for line, text in column.dropna().astype(str).items():
+            if "\n" in text and text.count(delimiter) >= max(width - 1, 2) and len(NUMBER.findall(text)) >= width / 2:
+                raise InputError(f"A quotation mark near line {line} of {path} swallows the rows after it. Remove it.")
+
+
 def _middle(lines: list[str]) -> list[str]:
     """A few lines that are unlikely to be titles or footnotes."""
     filled = [line for line in lines if not line.isspace()]
@@ -131,87 +146,13 @@ def _sniff(lines: list[str]) -> str:
         return ","  # One column, or uneven rows, which parsing will point out.
 
 
-def _reader(lines: list[str], delimiter: str) -> Any:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-
-
-def _rows(lines: list[str], delimiter: str) -> list[list[str]]:
-    return [[cell.strip() for cell in row] for row in _reader(lines, delimiter)]
-
-
-def _find_header(lines: list[str], delimiter: str, body: list[list[str]], wanted: set[str]) -> tuple[list[str], int]:
-    """The header, and the number of lines up to its end. Titles above it fill few of the columns."""
-    enough = 0.6 * max(sum(map(bool, row)) for row in body)
-    reader, found = _reader(lines, delimiter), None
-    for row in islice(reader, _MAX_TITLE_ROWS):
-        cells = [cell.strip() for cell in row]
-        if sum(map(bool, cells)) >= enough:
-            found = found or (cells, reader.line_num)
-            if not wanted or (_is_margin(cells, wanted) and len(cells) == len(found[0])):
-                return found
-            if wanted & set(map(key, cells)):
-                return cells, reader.line_num
-    if found is None:
-        raise InputError(f"None of the first {_MAX_TITLE_ROWS} rows is a header with a name for each column.")
-    return found
-
-
-def _is_margin(row: list[str], wanted: set[str]) -> bool:
-    """Whether it gives each column's group or the like, in a table with a column for each sample."""
-    labels = list(filter(None, row[1:]))
-    return len(labels) > 3 and key(row[0]) in wanted and 2 * len(set(labels)) <= len(labels)
-
-
-def _take_margins(lines: list[str], delimiter: str, first_line: int, wanted: set[str]) -> tuple[list[str], ...]:
-    """Also blanks their lines."""
-    margins = []
-    for n in range(max(first_line - 1, 0), min(first_line + _MAX_TITLE_ROWS, len(lines))) if wanted else ():
-        if key(lines[n][:200].split(delimiter)[0].strip('" ')) in wanted:
-            (row,) = _rows(lines[n : n + 1], delimiter)
-            if n >= first_line or _is_margin(row, wanted):
-                margins.append(row)
-                lines[n] = "\n"
-    return tuple(margins)
-
-
-def _blank_comments(lines: list[str], delimiter: str, width: int) -> None:
-    """The last of the opening lines that start with "#" is the header, if it has a name for each column."""
-    count = next((n for n, line in enumerate(lines) if not line.startswith("#")), 0)
-    if count:
-        header = re.sub(r"^#\s+", "", lines[count - 1])
-        names, following = _rows([header, lines[count]], delimiter)
-        is_header = len(names) == width and (not any(following) or any(map(_NUMBER.fullmatch, following)))
-        lines[:count] = ["\n"] * (count - 1) + [header if is_header else "\n"]
-
-
-def _names_columns(path: Path, row: list[str], body: list[list[str]]) -> bool:
-    """Whether the first row is a header. Numbers can be names too: of regions, genes or wavelengths."""
-    cells = [cell for cell in row[1:] if key(cell) not in MISSING]
-    if not cells or not all(map(_NUMBER.fullmatch, cells)):
-        return True
-    numbers = [float(cell.replace(",", ".")) for cell in cells]
-    is_rising = all(one < other for one, other in pairwise(numbers))
-    if not row[0] or (is_rising and (len(numbers) > 7 or row[:3] in (["0", "1", "2"], ["1", "2", "3"]))):
-        return True
-    if not all(cell.isdigit() for cell in cells):
-        return False
-    if not _NUMBER.fullmatch(row[0]) or sum("." in cell or "," in cell for line in body for cell in line) > 0.5 * len(
-        row
-    ) * len(body):
-        return True
-    if len(set(numbers)) < len(numbers):
-        return False
-    raise InputError(f"The first row of {path} is all numbers, and could be names or data. Say which with `header`.")
-
-
-def _aligned(header: list[str], body: list[list[str]]) -> list[str]:
-    """R writes no header cell above its row names."""
-    width = Counter(len(row) for row in body).most_common(1)[0][0]
-    return ["", *header] if width == len(header) + 1 and any(row[-1] for row in body) else header
-
-
 def _decimal_mark(body: list[list[str]], delimiter: str) -> str:
     cells = [cell for row in body for cell in row]
+    columns = [
+        {n for row in body for n, cell in enumerate(row) if mark in cell and _FRACTION.fullmatch(cell)} for mark in ",."
+    ]
+    if delimiter != ";" and len(columns[0]) <= len(columns[1]):  # Such commas part the answers to a multiple choice.
+        return "."
     for mark in ",." if delimiter == ";" else ",":  # Semicolons come from countries where a point marks thousands.
         numbers = (cell for cell in cells if mark in cell and _FRACTION.fullmatch(cell))
         if first := next(numbers, None):

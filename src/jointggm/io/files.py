@@ -12,12 +12,13 @@ import pandas as pd
 
 from jointggm.errors import InputError, listing
 from jointggm.io import formats
-from jointggm.io.blocks import Block, distinct, to_block
-from jointggm.io.delimited import Request, Sheet, key
+from jointggm.io.blocks import Block, counts_rows, distinct, to_block
+from jointggm.io.delimited import Request, Sheet
+from jointggm.io.headers import key
 from jointggm.io.results import RECORD
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_VARIABLE_TITLE = re.compile(r"(gene|probe|feature|protein|region|roi)s?([ ._]?(id|name|symbol))?|id_ref")
+_VARIABLE_TITLE = re.compile(r"(\w+[ ._])?((gene|probe|feature|protein|region|roi)s?([ ._]?(id|name))?|symbol)|id_ref")
 
 
 class Layout(NamedTuple):
@@ -26,6 +27,7 @@ class Layout(NamedTuple):
     variables_in: str | None
     missing: Collection[str]
     samples: pd.DataFrame | None  # The sample sheet, whose names show which way round a table is.
+    is_grouped_by_name: bool = False  # The names of the samples, on one side or the other, hold their groups.
 
 
 def find_files(data: Paths, besides: Path | None = None) -> list[Path]:
@@ -106,16 +108,24 @@ def _has_variables_in_rows(path: Path, sheet: Sheet, layout: Layout) -> bool:
         return True
     if layout.samples is not None:
         above, beside = (_overlap(names, layout.samples) for names in (pd.Series(sheet.header), sheet.cells[0]))
-        if above > max(1, beside):
+        if above > max(2, beside):
             return True
-    if _VARIABLE_TITLE.fullmatch(key(sheet.header[0])) and key(sheet.header[0]) not in map(key, layout.request.wanted):
-        first = sheet.cells[0].dropna()
-        if pd.to_numeric(first, errors="coerce").isna().mean() > 0.5 and first.nunique() > 0.5 * len(first):
-            raise InputError(
-                f"The first column of {path} is {sheet.header[0]!r}, so its variables may be in rows. Say "
-                "where they are with `variables_in`."
-            )
-    return False
+    names, first = list(filter(None, sheet.header[1:])), sheet.cells[0].dropna()
+    if (
+        first.dtype.kind != "O"
+        or first.nunique() <= 0.5 * len(first)
+        or set(map(key, layout.request.wanted)) & set(map(key, sheet.header))
+    ):
+        return False
+    if _VARIABLE_TITLE.fullmatch(key(sheet.header[0])):
+        sign = f"The first column of {path} is {sheet.header[0]!r}"
+    elif len(names) > 2 and counts_rows(names) and not first.str.isdigit().any():
+        sign = f"{path} has named rows and numbered columns"
+    elif layout.is_grouped_by_name and len(first) > len(names) > 3:
+        sign = f"{path} has more named rows than columns"
+    else:
+        return False
+    raise InputError(f"{sign}, so its variables may be in rows. Say where they are with `variables_in`.")
 
 
 def _overlap(names: pd.Series, samples: pd.DataFrame) -> int:

@@ -11,7 +11,9 @@ import pandas as pd
 
 from jointggm.errors import InputError, listing, needing
 from jointggm.io.blocks import Block
-from jointggm.io.delimited import MAX_BYTES, Dialect, Request, Sheet, key, parse_lines, read_lines
+from jointggm.io.codes import Codes
+from jointggm.io.delimited import MAX_BYTES, Dialect, Request, Sheet, parse_lines, read_lines
+from jointggm.io.headers import key
 
 TEXTS = (".csv", ".tsv", ".txt", ".1d", ".dat", ".tab", ".gct")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -36,10 +38,7 @@ def read_sheet(path: Path, request: Request, name: str | None = None) -> Sheet:
             shape = needing("pyarrow.parquet", "Reading Parquet").read_metadata(path)
             _check_size(path, shape.num_rows * shape.num_columns)
             frame = pd.read_parquet(path)
-        return _from_frame(
-            frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index(names=frame.index.name or ""),
-            request,
-        )
+        return _from_frame(_with_row_names(frame, request), request)
     lines, dialect = read_lines(path, request.dialect)
     return parse_lines(path, lines, request._replace(dialect=dialect))
 
@@ -104,9 +103,25 @@ def _spss(path: Path, request: Request) -> Sheet:
         _check_size(path, (shape.number_rows or 0) * shape.number_columns)
         frame, about = reader.read_sav(str(path))
     for name, labels in about.variable_value_labels.items():
+        if key(name) in map(key, request.wanted):
+            frame[name] = frame[name].mask(Codes(list(request.missing), False).within(_as_text(frame[name])))
         if key(name) in map(key, request.wanted) and frame[name].dropna().isin(list(labels)).all():
             frame[name] = frame[name].map(labels)
     return _from_frame(frame, request)
+
+
+def _with_row_names(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
+    """The index goes first, with no title, and its levels that are asked for become columns too."""
+    if isinstance(frame.index, pd.RangeIndex):
+        return frame
+    asked = set(map(key, [*request.wanted, *(request.as_text or ())])) - set(map(key, map(str, frame.columns)))
+    levels = {
+        name: frame.index.get_level_values(name)
+        for name in frame.index.names
+        if name is not None and key(str(name)) in asked
+    }
+    names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.index]
+    return pd.concat([pd.DataFrame({"": names, **levels}), frame.reset_index(drop=True)], axis=1)
 
 
 def _from_frame(frame: pd.DataFrame, request: Request) -> Sheet:

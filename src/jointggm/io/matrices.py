@@ -8,9 +8,10 @@ import pandas as pd
 
 from jointggm.errors import InputError, listing
 from jointggm.io import formats
-from jointggm.io.blocks import to_numbers
-from jointggm.io.delimited import Dialect, Request, Sheet, key
+from jointggm.io.blocks import counts_rows, to_numbers
+from jointggm.io.delimited import Dialect, Request, Sheet
 from jointggm.io.files import Paths, find_files, short_names
+from jointggm.io.headers import key
 
 
 def read_correlations(
@@ -50,23 +51,34 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
 def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
     cells = sheet.cells.dropna(how="all")
     used = [n for n in cells.columns if sheet.header[n] or cells[n].notna().any()]
+    used = [
+        n for n in used if key(sheet.header[n]) not in ("m", "mean", "sd", "α", "alpha") or len(used) <= len(cells) + 1
+    ]
+    if counts_rows(sheet.header[n].strip("().") for n in used[1:]) and len(used) == len(cells):
+        used.append(cells.columns[-1])  # The last column would hold only its diagonal, and papers omit it.
     size, decimal = len(cells), str(sheet.dialect.decimal)
     has_names = bool(size) and not cells[used[0]].str.match(r"(?i)[-+−]?([.,]?\d|inf)|[-–—]$", na=False).any()
     if len(used) - size not in (int(has_names), 1) or not size:
         raise InputError(f"{path} must be square, but has {size} rows and {len(used) - has_names} columns of numbers.")
     above = [sheet.header[n] or f"#{place + 1}" for place, n in enumerate(used[-size:])]
     beside = cells[used[0]].fillna("").tolist() if len(used) > size else above
-    columns = [
-        to_numbers(cells[n].astype("string").str.rstrip("*†"), name, decimal, ())
-        for n, name in zip(used[-size:], above, strict=True)
-    ]
-    values = np.array(columns, dtype=float).T
+    texts = cells[used[-size:]].astype("string").apply(lambda column: column.str.rstrip("*†"))
+    for n in range(size):  # A reliability, in brackets on the diagonal.
+        texts.iat[n, n] = "1" if str(texts.iat[n, n]).startswith("(") else texts.iat[n, n]
+    values = np.array(
+        [to_numbers(texts[n], name, decimal, ()) for n, name in zip(texts, above, strict=True)], dtype=float
+    ).T
     if sorted(map(key, above)) == sorted(map(key, beside)) and len(set(map(key, above))) == size:
         values = values[pd.Index(map(key, beside)).get_indexer(list(map(key, above)))]
     elif above != beside:  # Papers number the columns, and name the rows.
         if not all(name.strip("#().").isdigit() for name in above):
             raise InputError(f"{path} has the columns {listing(above)}, but the rows {listing(beside)}.")
         above = beside
+    if np.isnan(values).any() and (np.abs(values[~np.isnan(values)]) <= 1.0).all() and (values.diagonal() < 1.0).all():
+        raise InputError(
+            f"The diagonal of {path} is below 1, as reliabilities are. Put 1 there, or for covariances give "
+            "both triangles."
+        )
     values = np.where(np.isnan(values), values.T, values)
     np.fill_diagonal(values, np.nan_to_num(values.diagonal(), nan=1.0, posinf=np.inf))
     return pd.DataFrame(values, above, above)

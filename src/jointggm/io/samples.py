@@ -9,9 +9,10 @@ import pandas as pd
 
 from jointggm.arrays import Ints
 from jointggm.errors import InputError, listing
-from jointggm.io.blocks import Block, distinct, find
-from jointggm.io.delimited import Request, key
-from jointggm.io.formats import read_sheet
+from jointggm.io.blocks import Block, counts_rows, distinct, find
+from jointggm.io.delimited import Request
+from jointggm.io.formats import SUFFIXES, read_sheet
+from jointggm.io.headers import key
 
 
 def read_samples(path: Path, wanted: list[str]) -> pd.DataFrame:
@@ -21,12 +22,15 @@ def read_samples(path: Path, wanted: list[str]) -> pd.DataFrame:
     if cells.empty:
         raise InputError(f"{path} has a header but no rows.")
     cells = cells.set_axis(distinct([sheet.header[n] for n in cells.columns], []), axis=1)
-    return cells.astype(object).where(cells != "n/a", None).drop_duplicates().reset_index(drop=True)
+    cells, has_names = cells.astype(object).where(cells != "n/a", None), cells.nunique().max() > 0.5 * len(cells)
+    return (cells.drop_duplicates() if has_names else cells).reset_index(drop=True)
 
 
 def join_rows(block: Block, sheet: pd.DataFrame, title: str | None, notes: list[str]) -> Ints:
     """Each row's line in the sheet, or −1."""
-    own = [block.samples] * bool(block.samples) + [column.fillna("").tolist() for column in block.columns.values()]
+    own = {name: column.fillna("").tolist() for name, column in block.columns.items()}
+    if block.samples and (title is not None or not counts_rows(block.samples)):  # Row numbers name nothing.
+        own = {"": block.samples} | own
     if not own:
         has_names = block.path.suffix not in (".npy", ".npz") and any(column.is_unique for _, column in sheet.items())
         if len(sheet) != len(block.values) or has_names:
@@ -36,33 +40,40 @@ def join_rows(block: Block, sheet: pd.DataFrame, title: str | None, notes: list[
             )
         notes.append("The samples have no names, so they were matched to the sheet by position.")
         return np.arange(len(sheet))
-    pairs = [(column, names or []) for names in own for column in _candidates(sheet, title)]
-    column, names = max(pairs, key=lambda pair: len(set(map(key, sheet[pair[0]].dropna())) & set(map(key, pair[1]))))
+
+    def merit(pair: tuple[str, str]) -> tuple[bool, bool, bool, int]:
+        """Of the columns that could name the samples: words before numbers, and then one of the same title."""
+        column, name = sheet[pair[0]].dropna(), pair[1]
+        count = len(set(map(key, column)) & set(map(key, own[name])))
+        fits = column.is_unique and count >= 0.5 * min(len(sheet), len(set(own[name])))
+        is_name = column.str.contains(r"[^\d.,-]|^0\d").any()
+        return fits and is_name, fits and key(pair[0]) == key(name), fits and not counts_rows(column), count
+
+    column, name = max(((column, name) for name in own for column in _candidates(sheet, title)), key=merit)
     index = _index(sheet[column], [key(name) for name in sheet[column].fillna("")])
-    return _reported(np.array([index.get(key(name), -1) for name in names]), names, sheet[column], notes)
+    return _reported(np.array([index.get(key(name), -1) for name in own[name]]), own[name], sheet[column], notes)
 
 
 def join_files(blocks: list[Block], sheet: pd.DataFrame, title: str | None, notes: list[str]) -> tuple[Ints, pd.Series]:
     """Each file's line in the sheet, or −1, and the sheet's column of names. A name is looked for within the file's."""
     files = [_words(block.part) for block in blocks]
-    common = set.intersection(*map(set, files))
-    found = {}
-    for column in _candidates(sheet, title):
-        known = {_words(name) for name in sheet[column].dropna()}
-        found[column] = [_longest_within(words, known, common) for words in files]
-    column = max(found, key=lambda column: len({names[0] for names in found[column] if len(names) == 1}))
-    if unclear := [block.part for block, names in zip(blocks, found[column], strict=True) if len(names) > 1]:
-        raise InputError(
-            f"The name {unclear[0]!r} fits several lines of column {column!r}. Put the files' names in the sheet."
-        )
+    found = {
+        column: _found_within(files, {_words(name) for name in sheet[column].dropna()})
+        for column in _candidates(sheet, title)
+    }
+    merits = {
+        column: (len(set(names) - {()}), sum(map(len, names)), not counts_rows(sheet[column]))
+        for column, names in found.items()
+    }
+    column = max(found, key=merits.__getitem__)
     index = _index(sheet[column], [_words(name) for name in sheet[column].fillna("")])
-    lines = np.array([index[names[0]] if names else -1 for names in found[column]])
+    lines = np.array([index.get(name, -1) for name in found[column]])
     return _reported(lines, [block.part for block in blocks], sheet[column], notes), sheet[column]
 
 
 def _candidates(sheet: pd.DataFrame, title: str | None) -> list[str]:
     if title is None:
-        return list(sheet.columns)
+        return [name for name, column in sheet.items() if name or not counts_rows(column)] or list(sheet.columns)
     if (position := find(list(sheet.columns), title)) is None:
         raise InputError(f"`sample_column` is {title!r}, but the sheet has {listing(sheet.columns)}.")
     return [sheet.columns[position]]
@@ -73,12 +84,17 @@ def _words(name: str) -> tuple[str, ...]:
     return tuple(word.lstrip("0") or "0" for word in re.findall(r"[^\W\d_]+|\d+", name.casefold()))
 
 
-def _longest_within(words: tuple[str, ...], known: set[tuple[str, ...]], common: set[str]) -> list[tuple[str, ...]]:
-    for length in range(len(words), 0, -1):
-        runs = {words[first : first + length] for first in range(len(words) - length + 1)} & known
-        if runs:
-            return [run for run in runs if not set(run) <= common] or list(runs)
-    return [name for name in known if name[: len(words)] == words]  # The sheet may give the file's ending too.
+def _found_within(files: list[tuple[str, ...]], known: set[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """Each file's name in the sheet. It has one place in all, so that the 1 of "ses-1" is never taken for a subject."""
+    whole = {name[:-1]: name for name in known if name and f".{name[-1]}" in SUFFIXES}  # With the file's ending.
+
+    def at(words: tuple[str, ...], place: int) -> tuple[str, ...]:
+        rest = words[place:]
+        return whole.get(rest) or next((rest[:n] for n in range(len(rest), 0, -1) if rest[:n] in known), ())
+
+    longest = max(map(len, files))
+    options = [[at(words, place) for words in files] for place in [*range(longest), *range(-longest, 0)]]
+    return max(options, key=lambda names: (len(set(names) - {()}), sum(map(len, names))), default=[()] * len(files))
 
 
 def _index(column: pd.Series, keys: Sequence[object]) -> dict[object, int]:
@@ -87,8 +103,7 @@ def _index(column: pd.Series, keys: Sequence[object]) -> dict[object, int]:
         if name and index.setdefault(name, line) != line:
             raise InputError(
                 f"Column {column.name!r} of the sheet has {column[line]!r} more than once, so it cannot name "
-                "the samples. "
-                "Remove the repeat, or name another with `sample_column`."
+                "the samples. Remove the repeat, or name another with `sample_column`."
             )
     return index
 

@@ -1,7 +1,6 @@
 """Users' files, as the arguments of `fit`."""
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +12,13 @@ from jointggm import options
 from jointggm.data.sample import is_correlation_matrix
 from jointggm.errors import InputError, listing
 from jointggm.io import variables as cleaning
-from jointggm.io.blocks import Block, find, to_numbers
-from jointggm.io.delimited import MISSING, Dialect, Request, key
+from jointggm.io.blocks import Block
+from jointggm.io.codes import Codes
+from jointggm.io.delimited import Dialect, Request
 from jointggm.io.files import Layout, Paths, find_files, read_blocks, stack
+from jointggm.io.headers import key
+from jointggm.io.labels import FILE, OWNER, chosen_rows, column_of, covariate, group_labels, subject_labels
 from jointggm.io.samples import join_files, join_rows, read_samples
-
-_FILE, _OWNER = "\0file", "\0owner"  # Columns of our own: each row's file, and the subject whose file that is.
 
 
 class Table(NamedTuple):
@@ -85,7 +85,7 @@ def read_table(
     top : int, optional
         Then keep this many variables, with the largest variances.
     missing : list, optional
-        Codes for a missing cell. Without it, what looks like such a code is an error.
+        Codes for a missing cell. What looks like a further code is an error, unless this is empty or has "none".
     variables_in : {"columns", "rows"}, optional
     header : bool, optional
     sheet : str, optional
@@ -94,7 +94,10 @@ def read_table(
         Each of these last six says how the file is written, where that cannot be told from the file.
     """
     notes: list[str] = []
-    categorical, ignore, codes = _listed(categorical), _listed(ignore), _listed(missing)
+    categorical, ignore = _listed(categorical), _listed(ignore)
+    codes = Codes(
+        _listed(missing), is_wary=missing is None or (bool(_listed(missing)) and "none" not in _listed(missing))
+    )
     covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
     wanted = [name for name in (group, subject, *covariates) if name is not None]
     if group is not None and group_pattern is not None:
@@ -105,23 +108,30 @@ def read_table(
     paths = find_files(data, sheet_path)
     about = None if sheet_path is None else read_samples(sheet_path, wanted)
     shared = [] if about is None else [name for name in about.columns if name]
-    request = Request([*wanted, *ignore], shared, header, Dialect(delimiter, decimal, encoding))
+    request = Request([*wanted, *ignore], shared, header, Dialect(delimiter, decimal, encoding), missing=codes.declared)
     block = _joined(
-        read_blocks(paths, Layout(request, sheet, variables_in, codes, about), notes), about, sample_column, notes
+        read_blocks(
+            paths,
+            Layout(request, sheet, variables_in, codes.declared, about, group_pattern is not None and len(paths) == 1),
+            notes,
+        ),
+        about,
+        sample_column,
+        notes,
     )
 
-    labels = _groups(block, group, group_pattern, codes, notes)
+    labels = group_labels(block, group, group_pattern, codes, notes)
     if groups is not None and labels is None:
         raise InputError("`groups` needs `group`, the column that names them.")
-    if labels is not None and (rows := _chosen_rows(labels, groups)) is not None:
+    if labels is not None and (rows := chosen_rows(labels, None if groups is None else _listed(groups))) is not None:
         block, labels = block.take(rows), labels.iloc[rows].reset_index(drop=True)
-    subjects = _subjects(block, subject, is_grouped=group is not None or group_pattern is not None)
-    design = {name: _covariate(_column(block, name), name in categorical, codes) for name in covariates}
+    subjects = subject_labels(block, subject, is_grouped=group is not None or group_pattern is not None)
+    design = {name: covariate(column_of(block, name), name in categorical, codes) for name in covariates}
     X = _variables(
         block,
         ignore,
         None if variables is None else _listed(variables),
-        None if missing is None else codes,
+        codes,
         log,
         top,
         notes,
@@ -142,121 +152,46 @@ def _participants(data: Paths) -> Path | None:
 def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, notes: list[str]) -> Block:
     """All rows, with the columns of the sample sheet. That describes either the rows or the files."""
     block, files = stack(blocks, notes), np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
-    if matrices := [part for part in blocks if is_correlation_matrix(part.values)]:
+    if matrices := [
+        part
+        for part in blocks
+        if is_correlation_matrix(part.values)
+        or (
+            part.samples
+            and part.samples == part.variables
+            and len(part.samples) > 2
+            and np.allclose(part.values, part.values.T)
+        )
+    ]:
         raise InputError(
             f"{matrices[0].path} is a correlation matrix, not samples. Give the size of its sample with `n_samples`."
         )
     if len(blocks) > 1:
         notes.append(f"Stacked {len(blocks):,} tables.")
-        block.columns[_FILE] = pd.Series(np.array([part.part for part in blocks], dtype=object)[files])
+        block.columns[FILE] = pd.Series(np.array([part.part for part in blocks], dtype=object)[files])
     if about is None:
         return block
     names = set(map(key, block.samples or []))
     if len(blocks) == 1 or any(
         len(names & set(map(key, column.dropna()))) > 2 * len(blocks) for _, column in about.items()
     ):
-        block.columns.pop(_FILE, None)
+        block.columns.pop(FILE, None)
         lines = join_rows(block, about, title, notes)
     else:
         by_file, owners = join_files(blocks, about, title, notes)
-        lines, about = by_file[files], about.assign(**{_OWNER: owners})
+        lines, about = by_file[files], about.assign(**{OWNER: owners})
+    if both := [name for name in block.columns if key(name) in map(key, about.columns)]:
+        notes.append(f"In the data and in the sheet too, so not taken as variables: {listing(both)}.")
     block = block.take(np.flatnonzero(lines >= 0))
     own = {name: column for name, column in block.columns.items() if key(name) not in map(key, about.columns)}
     return block._replace(columns=own | dict(about.iloc[lines[lines >= 0]].reset_index(drop=True).items()))
-
-
-def _column(block: Block, name: str) -> pd.Series:
-    titles = list(block.columns)
-    if (position := find(titles, name)) is None:
-        known = [title for title in titles if title and not title.startswith("\0")] + (block.variables or [])
-        advice = " If the samples' names hold their group, give `group_pattern`." * bool(block.samples and not titles)
-        raise InputError(f"There is no column {name!r}. The columns are {listing(known)}.{advice}")
-    return block.columns[titles[position]].rename(titles[position])
-
-
-def _groups(
-    block: Block, group: str | None, pattern: str | None, codes: list[str], notes: list[str]
-) -> pd.Series | None:
-    if group is None and pattern is None:
-        return block.columns[_FILE].rename("file") if _FILE in block.columns else None
-    labels = _column(block, group) if group is not None else _found_in_names(block, str(pattern))
-    labels = labels.where(labels.notna() & ~labels.isin(codes), None)
-    if labels.isna().all():
-        raise InputError(f"Column {labels.name!r} gives no row a group.")
-    if labels.isna().any():
-        notes.append(f"Left out {labels.isna().sum():,} rows that have no {labels.name!r}.")
-    if _check_spellings(labels) == labels.count() > 1:
-        raise InputError(f"Column {labels.name!r} has a different value in every row, so it cannot be the group.")
-    return labels
-
-
-def _found_in_names(block: Block, pattern: str) -> pd.Series:
-    names = block.columns.get(_FILE, block.samples)
-    if names is None:
-        raise InputError("`group_pattern` needs samples that have names, or several files.")
-    try:
-        matches = {name: re.search(pattern, name) for name in set(names)}
-    except re.error as error:
-        raise InputError(f"`group_pattern` is not a regular expression: {error}.") from None
-    labels = {name: match and (match[match.lastindex or 0] or None) for name, match in matches.items()}
-    if not any(labels.values()):
-        raise InputError(f"`group_pattern` matches none of the names {listing(dict.fromkeys(names))}.")
-    return pd.Series([labels[name] for name in names], name="group", dtype=object)
-
-
-def _check_spellings(labels: pd.Series) -> int:
-    """Returns the number of labels."""
-    spellings: dict[str, str] = {}
-    for label in labels.dropna().unique():
-        if (first := spellings.setdefault(key(label), label)) != label:
-            raise InputError(
-                f"Column {labels.name!r} has both {first!r} and {label!r}, which differ only in case or spaces. "
-                "Spell them alike, or more differently."
-            )
-    return len(spellings)
-
-
-def _chosen_rows(labels: pd.Series, groups: Sequence[str] | None) -> np.ndarray | None:
-    """None for all of them."""
-    present = labels.dropna().unique()
-    if unknown := [label for label in _listed(groups) if label not in present]:
-        raise InputError(f"`groups` names {listing(unknown)}, but the groups are {listing(present)}.")
-    is_kept = labels.isin(present if groups is None else _listed(groups))
-    return None if is_kept.all() else np.flatnonzero(is_kept)
-
-
-def _subjects(block: Block, subject: str | None, is_grouped: bool) -> pd.Series | None:
-    files = block.columns.get(_FILE)
-    subjects = block.columns.get(_OWNER, files if is_grouped else None) if subject is None else _column(block, subject)
-    if subjects is None:
-        return None
-    if subjects.isna().any():
-        raise InputError(f"Column {subjects.name!r} gives no subject for {subjects.isna().sum():,} of the rows.")
-    _check_spellings(subjects)
-    return subjects.rename("subject")
-
-
-def _covariate(column: pd.Series, is_categorical: bool, codes: list[str]) -> pd.Series:
-    column = column.where(~column.str.casefold().isin([*MISSING - {"none"}, *map(key, codes)]), None)
-    decimal = "," if column.str.fullmatch(r"[-+]?\d+,\d+").any() else "."
-    numbers = (
-        None
-        if is_categorical
-        else to_numbers(column.set_axis(column.index + 2), str(column.name), decimal, codes, True)
-    )
-    if numbers is None:
-        _check_spellings(column)
-        return column
-    if not codes:
-        cleaning.refuse_undeclared_codes(numbers[:, None], [str(column.name)])
-    return pd.Series(numbers)
 
 
 def _variables(
     block: Block,
     ignore: list[str],
     wanted: list[str] | None,
-    codes: list[str] | None,
+    codes: Codes,
     log: bool,
     top: int | None,
     notes: list[str],
@@ -277,16 +212,14 @@ def _variables(
     keep(cleaning.without_identifiers(values, names, notes) if wanted is None else cleaning.named(names, wanted, notes))
     if not names:
         raise InputError("No variables are left.")
-    if codes is None:
-        cleaning.refuse_undeclared_codes(values, names)
-    cleaning.mark_missing(values, codes or [], notes)
+    codes.clear(values, names, notes)
     if log:
         values = cleaning.logarithms(values, names, notes)
     if top is not None:
         keep(cleaning.most_variable(values, top, notes))
     X = pd.DataFrame(values, columns=names, copy=False)
-    if _OWNER in block.columns and block.columns[_FILE].nunique() > block.columns[_OWNER].nunique():
-        runs = X.groupby(block.columns[_FILE])
+    if OWNER in block.columns and block.columns[FILE].nunique() > block.columns[OWNER].nunique():
+        runs = X.groupby(block.columns[FILE])
         X = (X - runs.transform("mean")) / runs.transform("std").replace(0.0, np.nan)
         notes.append("Some subjects have several files, so each file was centred and scaled on its own.")
     return X

@@ -6,12 +6,15 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 
-from jointggm.arrays import Floats, Ints
+from jointggm.arrays import Bools, Floats, Ints
 from jointggm.correlations.gram import block
+from jointggm.correlations.pairwise import pearson
+from jointggm.correlations.ranks import Ranking
 from jointggm.data.summary import Summary
 from jointggm.runtime import memory
 from jointggm.selection.evidence import top_sum
 from jointggm.selection.family import Refit
+from jointggm.selection.tails import is_heavy
 
 
 def unshrunk_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> tuple[Ints, Floats]:
@@ -27,11 +30,20 @@ def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> R
         return Refit(0.0, np.empty(0), 0.0, lambda held_out: 0.0)
     variables, places = np.unique(pairs, return_inverse=True)
     covariances, freedom = block(summary.source, variables), summary.n_effective - 1.0
+    groups = [rows[:, variables] for rows in summary.rows or []]
+    if any(map(is_heavy, summary.rows or [])):  # One outlier can wipe out a variable's correlations in its group.
+        groups = [
+            _ranked(rows, None if seen is None else seen[:, variables])
+            for rows, seen in zip(groups, summary.observed, strict=True)
+        ]
+        covariances = np.array([pearson(rows, None) + 1e-9 * np.eye(len(variables)) for rows in groups])
     pooled, size = np.tensordot(freedom / freedom.sum(), covariances, 1), 1.0 / (1.0 / freedom).sum()
     direction, gain = _solve(pooled, pooled, covariances[0] - covariances[1], places)
     variance = gaussian = 2.0 / size * float(np.vdot(direction @ pooled, pooled @ direction))
-    if summary.rows is not None:
-        spreads = [_spread(rows[:, variables], direction, (summary.variances == 1.0).all()) for rows in summary.rows]
+    if groups:
+        spreads = [
+            _spread(rows, direction, np.allclose(covariances.diagonal(axis1=1, axis2=2), 1.0)) for rows in groups
+        ]
         variance = max(float(spreads @ (1.0 / freedom)), gaussian)
 
     def loss(held_out: list[Floats]) -> float:
@@ -63,6 +75,12 @@ def _solve(first: Floats, second: Floats, change: Floats, pairs: Ints) -> tuple[
 
 def _chance(summary: Summary, n_pairs: int, n_values: int) -> float:
     return top_sum(n_pairs, math.comb(len(summary.variables), 2), n_values / max(n_pairs, 1))
+
+
+def _ranked(rows: Floats, observed: Bools | None) -> Floats:
+    scores = Ranking.of(rows if observed is None else np.where(observed, rows, np.nan)).normal_scores()
+    standardised: Floats = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-9)
+    return standardised
 
 
 def _spread(rows: Floats, delta: Floats, is_standardised: bool) -> float:

@@ -8,7 +8,8 @@ import math
 
 import numpy as np
 
-from jointggm.arrays import Floats, Ints
+from jointggm.arrays import Bools, Floats, Ints
+from jointggm.correlations.gram import Gram
 from jointggm.data.summary import Summary
 from jointggm.network import Network
 from jointggm.runtime.threads import Team
@@ -16,6 +17,8 @@ from jointggm.selection.evidence import top_sum
 from jointggm.selection.family import Refit
 from jointggm.solvers.regression.coefficients import Coefficients
 from jointggm.solvers.regression.least_squares import LeastSquares, least_squares
+
+_TWINS, _TWINS_GAIN = 0.99, 30.0
 
 
 def regress_on_neighbours(summary: Summary, network: Network, most: Ints, team: Team) -> tuple[LeastSquares, Ints]:
@@ -33,7 +36,9 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
     fit, pairs = regress_on_neighbours(summary, network, np.maximum(0.6 * (sizes - 2.0), 1.0).astype(np.int64), team)
     # With Bartlett's factor, needless neighbours add a χ² even when there are few rows.
     factors = np.maximum(sizes[:, None] - 2.0 - 0.5 * fit.sizes, 0.5)
-    deviance = 0.5 * float(np.vdot(factors, np.log(fit.residuals / summary.variances)))
+    # A column's near twin explains nearly all of it. That gain would make every real edge look small beside it.
+    floors = np.exp(-_TWINS_GAIN / factors) * _have_twins(summary, network.pairs)
+    deviance = 0.5 * float(np.vdot(factors, np.log(np.maximum(fit.residuals / summary.variances, floors))))
     coefficients, leaders = fit.coefficients, _leaders(network.edge_values.get("precision", network.weights))
     present = network.weights != 0.0
     if leaders is None:
@@ -55,6 +60,19 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
         return total / sum(map(len, held_out))
 
     return Refit(deviance, value_sizes, _chance(network, widths), loss)
+
+
+def _have_twins(summary: Summary, pairs: Ints) -> Bools:
+    """(K, p) Whether a variable's correlation with one of its neighbours is nearly perfect."""
+    (i, j), source, found = pairs.T, summary.source, np.zeros(summary.variances.shape, dtype=bool)
+    entries = (
+        np.array([np.einsum("nm,nm->n", own[i], own[j]) for own in source.columns])
+        if isinstance(source, Gram)
+        else source[:, i, j]
+    )
+    groups, places = np.nonzero(entries**2 > _TWINS**2 * summary.variances[:, i] * summary.variances[:, j])
+    found[groups, i[places]] = found[groups, j[places]] = True
+    return found
 
 
 def _chance(network: Network, widths: Floats) -> float:

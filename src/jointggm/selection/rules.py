@@ -17,6 +17,7 @@ from jointggm.runtime import memory
 from jointggm.runtime.threads import Team
 from jointggm.selection.evidence import evidence
 from jointggm.selection.family import Family
+from jointggm.selection.tails import Tails
 
 SELECTIONS = ("default", "aic", "bic", "ebic", "cv", "stars")
 _STARS_LIMIT, _STARS_SAMPLES = 0.05, 20
@@ -35,11 +36,13 @@ class Rule(NamedTuple):
 
 
 def information_rule(name: str, gamma: float, family: Family, summary: Summary) -> Rule:
-    size = len(summary.variables)
+    size, tails = len(summary.variables), Tails(summary) if name == "default" else None
 
     def score(networks: list[Network], team: Team) -> Score:
         refit, n_edges = family.refit(summary, networks[0], team), networks[0].n_edges
         sizes = refit.value_sizes
+        if tails is not None and "reference" not in networks[0].info:  # A difference's refit allows for them itself.
+            refit = refit._replace(chance=refit.chance + tails.excess(len(sizes)))
         if name == "default":  # Weak evidence shows only after many edges, so the search follows it anyway.
             loss, guide = (0.0 - value for value in evidence(refit, n_edges, math.comb(size, 2)))
         elif name == "aic":

@@ -1,0 +1,76 @@
+"""Codes that stand for a missing answer."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jointggm.arrays import Bools, Floats
+from jointggm.errors import InputError, listing
+from jointggm.io.headers import key
+
+_LARGE = (-9999, -999, -99, -98, -97, -88, -77, 77, 88, 97, 98, 99, 999, 9999)
+_SMALL = {-9: (-8, -7), -8: (-9, -7), -1: (), 9: (8,)}  # With those that often come beside each.
+_MANY_VARIABLES = 200
+
+
+class Codes(NamedTuple):
+    declared: list[str]
+    is_wary: bool  # Whether what looks like a further code is an error.
+
+    def within(self, column: pd.Series) -> Bools:
+        """Which cells of a column of text are codes. "-99.0" is the code -99."""
+        texts = set(map(key, self.declared))
+        found = [cell for cell in column.dropna().unique() if key(cell) in texts or _number(cell) in self._numbers()]
+        return np.asarray(column.isin(found))
+
+    def check_labels(self, labels: pd.Series) -> None:
+        if self.is_wary and (found := [cell for cell in labels.dropna().unique() if _number(cell) in _LARGE[:7]]):
+            _refuse(_number(found[0]), [str(labels.name)])
+
+    def clear(self, values: Floats, names: list[str], notes: list[str]) -> None:
+        """Overwrite the codes with NaN."""
+        if self._numbers() and (is_code := np.isin(values, self._numbers())).any():
+            values[is_code] = np.nan
+            notes.append(f"Took {is_code.sum():,} cells of {listing(self.declared)} as missing.")
+        if self.is_wary:
+            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                _refuse_strays(values, names)
+
+    def _numbers(self) -> list[float]:
+        return [number for number in map(_number, self.declared) if np.isfinite(number)]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        return np.nan
+
+
+def _refuse_strays(values: Floats, names: list[str]) -> None:
+    """Refuse a usual code that lies apart from all other values of its column."""
+    codes = [*_LARGE, *_SMALL]
+    suspects = np.flatnonzero(np.isin(np.fmin.reduce(values), codes) | np.isin(np.fmax.reduce(values), codes))
+    some = values[:, suspects]
+    for code in (code for code in codes if (some == code).any()):
+        rest = np.where(np.isin(some, [*_LARGE, code, *_SMALL.get(code, ())]), np.nan, some)
+        low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+        gap, is_scale = (
+            np.maximum(low - code, code - high),
+            ~(rest % 1.0 > 0.0).any(axis=0) & (low >= -3) & (high <= 10),
+        )
+        is_apart = (is_scale & (gap >= 2)) | (gap > 2.0 * (high - low)) & (code in _LARGE) | (low >= 0) & (code <= -9)
+        is_apart &= (some == code).any(axis=0) & (high > low)
+        # Among very many counts, some are bound to look like codes.
+        least = 0.5 * (values == code).sum() if len(names) > _MANY_VARIABLES else 0
+        if (some[:, is_apart] == code).sum() > least:
+            _refuse(code, [names[n] for n in suspects[is_apart]])
+
+
+def _refuse(code: float, names: list[str]) -> None:
+    raise InputError(
+        f"{code:g} in {listing(names)} looks like a code for a missing value. If it is, give `missing` {code:g}. "
+        "If not, give `missing` none."
+    )

@@ -1,0 +1,99 @@
+"""The columns that are not variables: groups, subjects and covariates."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from jointggm.errors import InputError, listing
+from jointggm.io.blocks import Block, find, to_numbers
+from jointggm.io.codes import Codes
+from jointggm.io.headers import MISSING, key
+
+FILE, OWNER = "\0file", "\0owner"  # Columns of our own: each row's file, and the subject whose file that is.
+
+
+def column_of(block: Block, name: str) -> pd.Series:
+    titles = list(block.columns)
+    if (position := find(titles, name)) is None:
+        known = [title for title in titles if title and not title.startswith("\0")] + (block.variables or [])
+        advice = " If the samples' names hold their group, give `group_pattern`." * bool(block.samples and not titles)
+        raise InputError(f"There is no column {name!r}. The columns are {listing(known)}.{advice}")
+    return block.columns[titles[position]].rename(titles[position])
+
+
+def group_labels(
+    block: Block, group: str | None, pattern: str | None, codes: Codes, notes: list[str]
+) -> pd.Series | None:
+    if group is None and pattern is None:
+        return block.columns[FILE].rename("file") if FILE in block.columns else None
+    labels = column_of(block, group) if group is not None else _found_in_names(block, str(pattern))
+    labels = labels.where(labels.notna() & ~codes.within(labels), None)
+    codes.check_labels(labels)
+    if labels.isna().all():
+        raise InputError(f"Column {labels.name!r} gives no row a group.")
+    if labels.isna().any():
+        notes.append(f"Left out {labels.isna().sum():,} rows that have no {labels.name!r}.")
+    if _check_spellings(labels) == labels.count() > 1:
+        raise InputError(f"Column {labels.name!r} has a different value in every row, so it cannot be the group.")
+    return labels
+
+
+def _found_in_names(block: Block, pattern: str) -> pd.Series:
+    names = block.columns.get(FILE, block.samples)
+    if names is None:
+        raise InputError("`group_pattern` needs samples that have names, or several files.")
+    try:
+        matches = {name: re.search(pattern, name) for name in set(names)}
+    except re.error as error:
+        raise InputError(f"`group_pattern` is not a regular expression: {error}.") from None
+    labels = {name: match and (match[match.lastindex or 0] or None) for name, match in matches.items()}
+    if not any(labels.values()):
+        raise InputError(f"`group_pattern` matches none of the names {listing(dict.fromkeys(names))}.")
+    return pd.Series([labels[name] for name in names], name="group", dtype=object)
+
+
+def _check_spellings(labels: pd.Series) -> int:
+    """Returns the number of labels."""
+    spellings: dict[str, str] = {}
+    for label in labels.dropna().unique():
+        if (first := spellings.setdefault(key(label), label)) != label:
+            raise InputError(
+                f"Column {labels.name!r} has both {first!r} and {label!r}, which differ only in case or spaces. "
+                "Spell them alike, or more differently."
+            )
+    return len(spellings)
+
+
+def chosen_rows(labels: pd.Series, groups: Sequence[str] | None) -> np.ndarray | None:
+    """None for all of them."""
+    present = labels.dropna().unique()
+    if unknown := [label for label in groups or () if label not in present]:
+        raise InputError(f"`groups` names {listing(unknown)}, but the groups are {listing(present)}.")
+    is_kept = labels.isin(present if groups is None else groups or ())
+    return None if is_kept.all() else np.flatnonzero(is_kept)
+
+
+def subject_labels(block: Block, subject: str | None, is_grouped: bool) -> pd.Series | None:
+    files = block.columns.get(FILE)
+    subjects = block.columns.get(OWNER, files if is_grouped else None) if subject is None else column_of(block, subject)
+    if subjects is None:
+        return None
+    if subjects.isna().any():
+        raise InputError(f"Column {subjects.name!r} gives no subject for {subjects.isna().sum():,} of the rows.")
+    _check_spellings(subjects)
+    return subjects.rename("subject")
+
+
+def covariate(column: pd.Series, is_categorical: bool, codes: Codes) -> pd.Series:
+    column = column.where(~column.str.casefold().isin(MISSING - {"none"}) & ~codes.within(column), None)
+    decimal = "," if column.str.fullmatch(r"[-+]?\d+,\d+").any() else "."
+    numbers = (
+        None if is_categorical else to_numbers(column.set_axis(column.index + 2), str(column.name), decimal, (), True)
+    )
+    if numbers is None:
+        _check_spellings(column)
+        return column
+    codes.clear(numbers[:, None], [str(column.name)], [])
+    return pd.Series(numbers)
