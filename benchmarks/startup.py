@@ -27,7 +27,7 @@ def run(data):
         row("`--help`", "", _time("--help", cache=folder))
         simulation = jg.datasets.simulate(n_features=150, n_samples=150, random_state=0)
         pd.DataFrame(simulation.X).assign(group=simulation.y).to_csv(folder / "data.csv", index=False)
-        for method in ("group", "fused", "chain", "cooperative"):
+        for method in ("group", "fused"):
             arguments = ["fit", folder / "data.csv", "--group", "group", "--method", method, "--out", folder / "out"]
             arguments += ["--lambda1", 0.2, "--lambda2", 0.05]
             row(f"`fit --method {method}`, p=150", *(_time(*arguments, cache=folder / method) for _ in range(2)))

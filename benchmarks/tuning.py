@@ -1,6 +1,6 @@
 """Tuned fits: against the peers' own searches, and on real data
 
-A peer that passes its time limit gives a lower bound, marked ">".
+A run that passes its time limit gives a lower bound, marked ">".
 """
 
 import signal
@@ -28,14 +28,20 @@ def _stop(*_):
     raise _Stop
 
 
-def _peer_cells(peer, X, y, ours):
+def _limited(work, *arguments):
+    """Its time, and ">" if it was stopped."""
     signal.signal(signal.SIGALRM, _stop)
     signal.alarm(_LIMIT)
     try:
-        seconds, bound = _timed(PEERS[peer], X, y)[1], ""
+        return _timed(work, *arguments)[1], ""
     except _Stop:
-        seconds, bound = _LIMIT, "> "
-    signal.alarm(0)
+        return _LIMIT, "> "
+    finally:
+        signal.alarm(0)
+
+
+def _peer_cells(peer, X, y, ours):
+    seconds, bound = _limited(PEERS[peer], X, y)
     return bound + duration(seconds), bound + times(seconds / ours)
 
 
@@ -62,8 +68,8 @@ def _defaults(data):
             chosen = y < (2 if "reference" in model.get_params() else np.inf)
             if X.shape[1] < 200:
                 model.fit(X[chosen, :12], y[chosen])  # Loads its kernels.
-            seconds = _timed(model.fit, X[chosen], y[chosen])[1]
-            cells.append(f"{duration(seconds)} ({model.network_.n_edges:,})")
+            seconds, bound = _limited(model.fit, X[chosen], y[chosen])
+            cells.append(bound + duration(seconds) + ("" if bound else f" ({model.network_.n_edges:,})"))
         row(method, *cells)
     print()
     header("The default method", "Time", "Linked pairs")

@@ -119,12 +119,12 @@ def test_heavy_tailed_noise_has_next_to_no_edges(draw):
 
 
 def test_twin_columns_do_not_thin_the_rest():
-    data = simulate(n_features=30, n_samples=150, random_state=0)
-    alone, beside = (
-        Lasso().fit(X, data.y).network_.stack().to_dense()[:, 3:30, 3:30]
-        for X in (data.X, np.hstack([data.X, data.X[:, :3]]))
-    )
-    assert np.count_nonzero(beside) > 0.85 * np.count_nonzero(alone)
+    counts = np.zeros(2)
+    for seed in range(6):
+        X, y, *_ = simulate(n_features=30, n_samples=150, random_state=seed)
+        networks = [Lasso().fit(rows, y).network_ for rows in (X, np.hstack([X, X[:, :3]]))]
+        counts += [np.count_nonzero(network.stack().to_dense()[:, 3:30, 3:30]) for network in networks]
+    assert counts[1] > 0.85 * counts[0], counts
 
 
 def test_the_density_ratio_cross_validates_whole_rows():
