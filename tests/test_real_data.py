@@ -86,3 +86,7 @@ def test_patients_against_controls_by_subject(real_data):
     result = jg.compare(X, [name.split("_")[0] for name in subjects], subjects=subjects)
     assert result.info["units"] == "subjects"
     assert 0.03 < (result.edges["p_value"] < 0.05).mean() < 0.08
+
+
+def test_a_whole_array_of_tied_and_skewed_genes_has_a_network(real_data):
+    assert jg.JointGraphicalLasso().fit(*real_data("singh_prostate")).network_.n_edges > 100

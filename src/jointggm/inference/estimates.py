@@ -16,7 +16,7 @@ from jointggm.errors import InputError
 from jointggm.inference.partial import conditioning_sets, covariance, fisher_z, impute, residual_map, with_pairs
 from jointggm.runtime.threads import Team
 
-_BEYOND_DOUBT = 1e-5  # A pair that joined a set by chance would have its own statistic inflated.
+_BEYOND_DOUBT = 1e-5  # Sets change only if the groups surely differ. By chance, it would raise false alarms.
 _EXACT_RANKS = 150  # From so many rows on, ranking adds next to no noise.
 
 
@@ -84,9 +84,8 @@ class RowEstimates:
         statistics = np.zeros(self._upper.shape)
         statistics[self._upper] = heterogeneity(self(None))
         statistics += statistics.T
-        clear = np.flatnonzero(
-            statistics.max(axis=1) > chdtri(self._units.n_groups - 1, _BEYOND_DOUBT / self._upper.sum())
-        )
+        strict, lenient = chdtri(self._units.n_groups - 1, np.array([_BEYOND_DOUBT, 0.05]) / self._upper.sum())
+        clear = np.flatnonzero((statistics.max(axis=1) > lenient) & (statistics.max() > strict))
         self._sets = with_pairs(self._sets, np.column_stack([clear, statistics.argmax(axis=1)[clear]]))
 
     def _group(self, members: Ints, is_permuted: bool) -> tuple[Floats, Floats]:

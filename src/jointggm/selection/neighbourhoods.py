@@ -18,7 +18,8 @@ from jointggm.selection.family import Refit
 from jointggm.solvers.regression.coefficients import Coefficients
 from jointggm.solvers.regression.least_squares import LeastSquares, least_squares
 
-_TWINS, _TWINS_GAIN = 0.99, 30.0
+_TWINS = 0.99
+_TWINS_GAIN = 9.0  # Times log p. The best pair of noise gains about 4.
 
 
 def regress_on_neighbours(summary: Summary, network: Network, most: Ints, team: Team) -> tuple[LeastSquares, Ints]:
@@ -37,7 +38,7 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
     # With Bartlett's factor, needless neighbours add a χ² even when there are few rows.
     factors = np.maximum(sizes[:, None] - 2.0 - 0.5 * fit.sizes, 0.5)
     # A column's near twin explains nearly all of it. That gain would make every real edge look small beside it.
-    floors = np.exp(-_TWINS_GAIN / factors) * _have_twins(summary, network.pairs)
+    floors = np.exp(-_TWINS_GAIN * math.log(len(summary.variables)) / factors) * _have_twins(summary, network.pairs)
     deviance = 0.5 * float(np.vdot(factors, np.log(np.maximum(fit.residuals / summary.variances, floors))))
     coefficients, leaders = fit.coefficients, _leaders(network.edge_values.get("precision", network.weights))
     present = network.weights != 0.0

@@ -131,6 +131,9 @@ class Search:
             depth += step
             yield mix, depth
             point = self.points[mix, depth]
+            if step > _STEP / 32 and _n_edges(point) > max(_MANY_EDGES, 10 * _n_edges(last)):
+                depth, step = depth - step, step / 4.0  # It leapt over all the sizes in between.
+                continue
             is_same = math.isclose(point.score.guide, last.score.guide, rel_tol=1e-10)
             n_worse = 0 if point.score.guide < best and not is_same else n_worse + (not is_same)
             step = _next_step(step, last, point, is_same)
@@ -194,10 +197,14 @@ _OUTCOMES = Codec[Network | str](_save, Network.load)
 
 def _next_step(step: float, last: Point, point: Point, is_same: bool) -> float:
     """Shorter where the edges multiply, so that no step lands on a graph that is far too dense."""
-    before, after = (other.networks[0].n_edges if other.networks else 0 for other in (last, point))
+    before, after = _n_edges(last), _n_edges(point)
     if after > _MANY_EDGES and after > 3.0 * before:
-        return max(step / 2.0, _STEP / 8.0)
+        return max(step / 2.0, min(step, _STEP / 8.0))
     return min(2.0 * step, _STEP * (1 + is_same)) if after < max(1.5 * before, _MANY_EDGES / 4) else min(step, _STEP)
+
+
+def _n_edges(point: Point) -> int:
+    return point.networks[0].n_edges if point.networks else 0
 
 
 def _is_empty(point: Point) -> bool:

@@ -22,7 +22,7 @@ class Tails:
             for rows, kept in zip(summary.rows or [], summary.measured, strict=False)
         ]
         self._sums = np.zeros(0)
-        if self._n_entries and any(map(is_heavy, groups)):
+        if self._n_entries and any(map(is_heavy, groups)) and not all(map(_is_pervasive, groups)):
             rng, n_shuffles = np.random.default_rng(0), min(max(200_000 // self._n_entries, 1), 20)
             gains = np.concatenate([_gains(rng.permuted(rows, axis=0)) for rows in groups * n_shuffles])
             self._sums = np.append(0.0, np.sort(gains)[::-1].cumsum())
@@ -41,6 +41,11 @@ def is_heavy(rows: Floats) -> bool:
     squares = rows * rows
     kurtoses = len(rows) * np.einsum("ni,ni->i", squares, squares) / np.maximum(squares.sum(axis=0), 1e-300) ** 2
     return bool(np.quantile(kurtoses, 0.9) > 4.5 + 4.0 * math.sqrt(24.0 / len(rows)))
+
+
+def _is_pervasive(rows: Floats) -> bool:
+    """Whether the typical pair is correlated. Outliers then coincide for a reason, and shuffling tells nothing."""
+    return rows.shape[1] > 1 and bool(np.median(_gains(rows[:, :300])) > 4.0 * 0.455)  # The median of χ².
 
 
 def _gains(rows: Floats) -> Floats:
