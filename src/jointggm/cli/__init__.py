@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
-from jointggm.cli.parser import make_parser, with_flags
+from jointggm.cli.parser import escaped, make_parser, with_flags
 from jointggm.errors import InputError, NotTwoGroups
 
 _USER_ERROR, _INTERRUPTED = 2, 130
@@ -58,6 +58,5 @@ def _interruptibly(work: Callable[[], Any]) -> Any:
 
 
 def _fail(message: str) -> int:
-    message = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    print(f"jointggm: error: {message}", file=sys.stderr)
+    print(f"jointggm: error: {escaped(message)}", file=sys.stderr)
     return _USER_ERROR

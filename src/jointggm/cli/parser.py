@@ -22,6 +22,11 @@ def with_flags(message: str) -> str:
     return re.sub(r"`(\w+)`", lambda name: options.FLAGS.get(name[1], name[0]), message)
 
 
+def escaped(line: str) -> str:
+    """Spell out what in users' text could steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"jointggm: error: {message}. See '{self.prog} --help'.\n")

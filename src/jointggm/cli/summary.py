@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from jointggm.cli.parser import with_flags
+from jointggm.cli.parser import escaped, with_flags
 from jointggm.errors import listing
 from jointggm.io.table import Table
 from jointggm.network import Network
@@ -15,7 +15,7 @@ _MOST_GROUPS = 10
 
 def show(lines: list[str]) -> None:
     """Print lines that hold users' text, which must not steer the terminal or fail to encode."""
-    text = "\n".join("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) for line in lines)
+    text = "\n".join(map(escaped, lines))
     encoding = sys.stdout.encoding or "utf-8"
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 

@@ -214,9 +214,9 @@ class NetworkEstimator(BaseEstimator):
             setting = self._family(summary), self._plane(summary), (lambda1, lambda2), wishes
             network, path = choose(*setting, sample, summary, journal, team, progress)
             journal.discard()
-        return self._unshrunk(summary, network, team) if options.flag("refit", self.refit) else network, path or [
-            network
-        ]
+        if options.flag("refit", self.refit):
+            return self._unshrunk(summary, network, team), path or [network]
+        return network, path or [network]
 
     def _family(self, summary: Summary) -> Family:
         """It may travel to a cluster, so it carries no earlier result. Resamples inherit what the rows showed."""

@@ -231,9 +231,7 @@ class JointGraphicalLasso(PrecisionEstimator):
 def _warm_start(last: Network | None, penalties: Penalties) -> Start | None:
     if last is None:
         return None
-    ratios = [
-        new / old for new, old in zip(penalties, (last.info["lambda1"], last.info["lambda2"]), strict=True) if old
-    ]
+    ratios = [new / old for new, old in zip(penalties, Penalties.of(last), strict=True) if old]
     return Start(last.stack("precision"), max(min(ratios, default=1.0), 0.01))
 
 

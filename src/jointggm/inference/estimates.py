@@ -69,7 +69,7 @@ class RowEstimates:
         self._rows, self._units, self._covariates, self._is_ranked = rows, units, sample.covariates, is_ranked
         self._upper = np.triu(np.ones((rows.shape[1],) * 2, dtype=bool), 1)
         self._sets = conditioning_sets(covariance(rows), summary.n_effective.sum(), summary.n_effective.min())
-        for _ in range(2):
+        if self._add_clear_differences():  # They may have hidden others.
             self._add_clear_differences()
 
     def __call__(self, rng: np.random.Generator | None) -> Estimates:
@@ -77,16 +77,17 @@ class RowEstimates:
         groups = [self._group(np.flatnonzero(codes == k), rng is not None) for k in range(self._units.n_groups)]
         return Estimates(*(np.array(part) for part in zip(*groups, strict=True)))
 
-    def _add_clear_differences(self) -> None:
+    def _add_clear_differences(self) -> bool:
         """An edge whose sign differs cancels in the pooled rows. Each variable's clearest such pair joins its set."""
         if self._sets is None:
-            return
+            return False
         statistics = np.zeros(self._upper.shape)
         statistics[self._upper] = heterogeneity(self(None))
         statistics += statistics.T
         strict, lenient = chdtri(self._units.n_groups - 1, np.array([_BEYOND_DOUBT, 0.05]) / self._upper.sum())
         clear = np.flatnonzero((statistics.max(axis=1) > lenient) & (statistics.max() > strict))
         self._sets = with_pairs(self._sets, np.column_stack([clear, statistics.argmax(axis=1)[clear]]))
+        return len(clear) > 0
 
     def _group(self, members: Ints, is_permuted: bool) -> tuple[Floats, Floats]:
         rows, count = self._rows.take(members, axis=0), float(len(members))

@@ -54,9 +54,8 @@ class Request(NamedTuple):
     """What is known of a table before it is read."""
 
     wanted: Collection[str] = ()  # Names of columns. The first row that has one is the header.
-    as_text: (
-        Collection[str] | None
-    ) = ()  # Further columns that stay text, or None for all. So does the first, which may name the rows.
+    # Further columns that stay text, or None for all. So does the first, which may name the rows.
+    as_text: Collection[str] | None = ()
     header: bool | None = None
     dialect: Dialect = Dialect()
     missing: Collection[str] = ()

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,7 +25,6 @@ class Layout(NamedTuple):
     request: Request
     sheet: str | None
     variables_in: str | None
-    missing: Collection[str]
     samples: pd.DataFrame | None  # The sample sheet, whose names show which way round a table is.
     is_grouped_by_name: bool = False  # The names of the samples, on one side or the other, hold their groups.
 
@@ -100,7 +99,7 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
         and _overlap(sheet.cells[0], layout.samples) > 0.5 * len(sheet.cells)
     ):
         labels.append(sheet.header[0])  # It names the samples, even if with numbers.
-    return [to_block(path, sheet, labels, layout.missing, by_rows, notes)]
+    return [to_block(path, sheet, labels, request.missing, by_rows, notes)]
 
 
 def _has_variables_in_rows(path: Path, sheet: Sheet, layout: Layout) -> bool:

@@ -13,7 +13,7 @@ from jointggm.errors import InputError, listing, needing
 from jointggm.io.blocks import Block
 from jointggm.io.codes import Codes
 from jointggm.io.delimited import MAX_BYTES, Dialect, Request, Sheet, parse_lines, read_lines
-from jointggm.io.headers import key
+from jointggm.io.headers import MAX_TITLE_ROWS, key
 
 TEXTS = (".csv", ".tsv", ".txt", ".1d", ".dat", ".tab", ".gct")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -88,7 +88,9 @@ def _pick(path: Path, sheets: dict[str, list[str]], request: Request) -> Sheet:
     """Of several sheets, the one whose header has the columns that are wanted."""
     wanted = set(map(key, request.wanted))
     fitting = [
-        lines for lines in sheets.values() if any(wanted <= set(map(key, line.split("\t"))) for line in lines[:50])
+        lines
+        for lines in sheets.values()
+        if any(wanted <= set(map(key, line.split("\t"))) for line in lines[:MAX_TITLE_ROWS])
     ]
     if len(sheets) > 1 and len(fitting) != 1:
         raise InputError(f"{path} has the sheets {listing(sheets)}. Choose one with `sheet`.")
@@ -105,8 +107,8 @@ def _spss(path: Path, request: Request) -> Sheet:
     for name, labels in about.variable_value_labels.items():
         if key(name) in map(key, request.wanted):
             frame[name] = frame[name].mask(Codes(list(request.missing), False).within(_as_text(frame[name])))
-        if key(name) in map(key, request.wanted) and frame[name].dropna().isin(list(labels)).all():
-            frame[name] = frame[name].map(labels)
+            if frame[name].dropna().isin(list(labels)).all():
+                frame[name] = frame[name].map(labels)
     return _from_frame(frame, request)
 
 

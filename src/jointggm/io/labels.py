@@ -71,7 +71,7 @@ def chosen_rows(labels: pd.Series, groups: Sequence[str] | None) -> np.ndarray |
     present = labels.dropna().unique()
     if unknown := [label for label in groups or () if label not in present]:
         raise InputError(f"`groups` names {listing(unknown)}, but the groups are {listing(present)}.")
-    is_kept = labels.isin(present if groups is None else groups or ())
+    is_kept = labels.isin(present if groups is None else groups)
     return None if is_kept.all() else np.flatnonzero(is_kept)
 
 

@@ -94,10 +94,8 @@ def read_table(
         Each of these last six says how the file is written, where that cannot be told from the file.
     """
     notes: list[str] = []
-    categorical, ignore = _listed(categorical), _listed(ignore)
-    codes = Codes(
-        _listed(missing), is_wary=missing is None or (bool(_listed(missing)) and "none" not in _listed(missing))
-    )
+    categorical, ignore, declared = _listed(categorical), _listed(ignore), _listed(missing)
+    codes = Codes(declared, is_wary=missing is None or (bool(declared) and "none" not in declared))
     covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
     wanted = [name for name in (group, subject, *covariates) if name is not None]
     if group is not None and group_pattern is not None:
@@ -112,7 +110,7 @@ def read_table(
     block = _joined(
         read_blocks(
             paths,
-            Layout(request, sheet, variables_in, codes.declared, about, group_pattern is not None and len(paths) == 1),
+            Layout(request, sheet, variables_in, about, group_pattern is not None and len(paths) == 1),
             notes,
         ),
         about,

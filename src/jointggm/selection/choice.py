@@ -41,13 +41,13 @@ def choose(
     search = Search(family, plane, _rule(family, wishes, sample, summary, team), given, journal, team, progress)
     chosen = search.minimise() if wishes.n_edges is None else search.aim(wishes.n_edges)
     network, spots = search.points[chosen].networks[0], sorted(search.points)
-    path, networks = [], []
+    mixes, path, networks = sorted({mix for mix, _ in spots}), [], []
     for spot in spots:
         penalties, fitted, score, obstacle = search.points[spot]
         networks.append(fitted[0] if fitted else None)
         path.append(
             {name: value for name, value in penalties._asdict().items() if name in network.info}
-            | {"branch": sorted({mix for mix, _ in spots}).index(spot[0])}
+            | {"branch": mixes.index(spot[0])}
             | {"n_edges": fitted[0].n_edges if fitted else None}
             | {"criterion": None if math.isnan(score.criterion) else score.criterion}
             | {"converged": bool(fitted and fitted[0].info["converged"]), "chosen": spot == chosen, "note": obstacle}
