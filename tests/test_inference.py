@@ -250,3 +250,11 @@ def test_failed_resamples_are_counted():
     network = jg.Clime(lambda1=0.02).fit(X).bootstrap(X, None, 30)
     assert 0 < network.info["bootstrap"]["n_failed"] < 30
     assert "resamples failed" in network.info["notes"][-1]
+
+
+def test_the_notes_tell_only_how_the_test_treats_gaps():
+    X = np.random.default_rng(0).normal(size=(40, 30))
+    X[:14, 0] = np.nan
+    notes = jg.compare(X, np.repeat([0, 1], 20), n_permutations=19).info["notes"]
+    assert notes[0] == "14 cells are missing. For the test, they were drawn from regressions on the pooled rows."
+    assert not any(note.startswith(("Shrank", "Repaired")) for note in notes)

@@ -46,7 +46,8 @@ class _Group:
     repaired: float = 0.0
 
 
-def summarise(sample: Sample, recipe: Recipe, team: Team) -> Summary:
+def summarise(sample: Sample, recipe: Recipe, team: Team, remedy: str = "") -> Summary:
+    """A caller that fills the gaps in the rows itself says how in `remedy`, which replaces the notes on ours."""
     correlation = options.choice("correlation", recipe.correlation, CORRELATIONS)
     check_group_sizes(sample)
     members, size = sample.members(), len(sample.variables)
@@ -88,7 +89,7 @@ def summarise(sample: Sample, recipe: Recipe, team: Team) -> Summary:
         math.ceil(5.0 * inflations.mean()) if serial else 1,
         sample.is_series,
         sample.covariates is not None,
-        (*notes, *_notes(sample, groups, effective, serial, matrices is None)),
+        (*notes, *_notes(sample, groups, effective, serial, matrices is None, remedy)),
     )
 
 
@@ -212,19 +213,21 @@ def _inflations(sample: Sample, groups: list[_Group], autocorrelation: Any) -> t
     return np.array([dependence.serial_inflation(group.rows, group.runs) for group in groups]), True
 
 
-def _notes(sample: Sample, groups: list[_Group], effective: Floats, serial: bool, is_wide: bool) -> list[str]:
+def _notes(
+    sample: Sample, groups: list[_Group], effective: Floats, serial: bool, is_wide: bool, remedy: str
+) -> list[str]:
     notes, labels = [], sample.groups.labels
     gaps = [np.count_nonzero(~g.observed & (g.variances > 0.0)) for g in groups if g.observed is not None]
     if gaps:
-        remedy = (
+        ours = (
             "Among so many variables, each counts as its group's mean"
             if is_wide
             else "Each pair uses all the rows that have both"
         )
-        notes.append(f"{sum(gaps):,} cells are missing. {remedy}.")
-    if n_thin := sum(group.n_thin for group in groups):
+        notes.append(f"{sum(gaps):,} cells are missing. {remedy or ours}.")
+    if not remedy and (n_thin := sum(group.n_thin for group in groups)):
         notes.append(f"Shrank {n_thin:,} correlations toward zero, because few rows have both of their variables.")
-    if (changes := np.array([group.repaired for group in groups])).any():
+    if not remedy and (changes := np.array([group.repaired for group in groups])).any():
         notes.append(
             f"Repaired the correlations of group {listing(labels[changes > 0.0])} to be positive semidefinite, "
             f"which moved none by more than {changes.max():.2g}."

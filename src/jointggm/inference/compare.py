@@ -17,6 +17,7 @@ from jointggm.runtime.progress import working
 
 MAX_VARIABLES = 7000
 LEAST_ROWS = 6
+_REMEDY = "For the test, they were drawn from regressions on the pooled rows"
 
 
 def compare(
@@ -81,7 +82,7 @@ def compare(
         )
     check_group_sizes(sample, LEAST_ROWS)
     with working(n_jobs, progress, "Permuting") as (team, report):
-        summary = summarise(sample, recipe, team).with_common_variables()
+        summary = summarise(sample, recipe, team, _REMEDY).with_common_variables()
         variables = [name for name, is_kept in zip(sample.variables, summary.measured[0], strict=True) if is_kept]
         if len(variables) < 2:
             raise InputError("A comparison needs at least two variables that vary in every group.")
@@ -103,11 +104,6 @@ def compare(
     journal.discard()
     info: dict[str, Any] = summary.facts() | {"correlation": correlation, "alpha": alpha, "n_permutations": count}
     info |= {"units": units.kind, "paired": units.is_paired}
-    if any(mask is not None for mask in summary.observed):
-        info["notes"] = [
-            note.split(" Each pair uses")[0] for note in info["notes"] if not note.startswith(("Repaired", "Shrank"))
-        ]
-        info["notes"].append("For the test, missing cells were drawn from regressions on the pooled rows.")
     if units.kind != "subjects" and sample.subjects is not None:
         info["notes"].append(
             "A group has only one subject, so the test is of these subjects, and not of their populations."
