@@ -39,6 +39,11 @@ class Summary:
     def covariances(self) -> Floats:
         return block(self.source, np.arange(len(self.variables))) if isinstance(self.source, Gram) else self.source
 
+    def seen(self, k: int) -> Bools:
+        """Which cells of a group's rows are observed, also where all are."""
+        mask = self.observed[k]
+        return np.ones((int(self.n_samples[k]), len(self.variables)), dtype=bool) if mask is None else mask
+
     def facts(self) -> dict[str, Any]:
         """What every result records about its data."""
         labels = [str(label) for label in plain_labels(self.groups.labels)]

@@ -51,9 +51,7 @@ def pooled_rows(sample: Sample, summary: Summary, seed: int) -> Floats:
         summary.rows or [],
     )
     rows = np.ascontiguousarray(np.vstack(groups)[places][:, kept])
-    seen = [
-        np.ones(own.shape, bool) if mask is None else mask for own, mask in zip(groups, summary.observed, strict=True)
-    ]
+    seen = [summary.seen(k) for k in range(len(groups))]
     if not (observed := np.vstack(seen)[places][:, kept]).all():
         impute(rows, observed, np.random.default_rng(seed))
     return rows

@@ -32,10 +32,7 @@ def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> R
     covariances, freedom = block(summary.source, variables), summary.n_effective - 1.0
     groups = [rows[:, variables] for rows in summary.rows or []]
     if any(map(is_heavy, summary.rows or [])):  # One outlier can wipe out a variable's correlations in its group.
-        groups = [
-            _ranked(rows, None if seen is None else seen[:, variables])
-            for rows, seen in zip(groups, summary.observed, strict=True)
-        ]
+        groups = [_ranked(rows, summary.seen(k)[:, variables]) for k, rows in enumerate(groups)]
         covariances = np.array([pearson(rows, None) + 1e-9 * np.eye(len(variables)) for rows in groups])
     pooled, size = np.tensordot(freedom / freedom.sum(), covariances, 1), 1.0 / (1.0 / freedom).sum()
     direction, gain = _solve(pooled, pooled, covariances[0] - covariances[1], places)
@@ -77,8 +74,8 @@ def _chance(summary: Summary, n_pairs: int, n_values: int) -> float:
     return top_sum(n_pairs, math.comb(len(summary.variables), 2), n_values / max(n_pairs, 1))
 
 
-def _ranked(rows: Floats, observed: Bools | None) -> Floats:
-    scores = Ranking.of(rows if observed is None else np.where(observed, rows, np.nan)).normal_scores()
+def _ranked(rows: Floats, observed: Bools) -> Floats:
+    scores = Ranking.of(np.where(observed, rows, np.nan)).normal_scores()
     standardised: Floats = (scores - scores.mean(axis=0)) / np.maximum(scores.std(axis=0), 1e-9)
     return standardised
 
