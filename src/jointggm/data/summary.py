@@ -15,7 +15,7 @@ SCALES = ("group", "pooled", None)
 _SPREADS = (1e-30, 1e30)  # Within these, no product that a solver forms can overflow.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Summary:
     """Where a variable is unmeasured it has the variance 1 and no covariances, so it can have no edges."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy.linalg
@@ -15,6 +16,8 @@ from jointggm.runtime import memory
 from jointggm.selection.evidence import top_sum
 from jointggm.selection.family import Refit
 from jointggm.selection.tails import is_heavy
+
+_HEAVY = WeakKeyDictionary[Summary, bool]()
 
 
 def unshrunk_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> tuple[Ints, Floats]:
@@ -31,7 +34,7 @@ def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> R
     variables, places = np.unique(pairs, return_inverse=True)
     covariances, freedom = block(summary.source, variables), summary.n_effective - 1.0
     groups = [rows[:, variables] for rows in summary.rows or []]
-    if any(map(is_heavy, summary.rows or [])):  # One outlier can wipe out a variable's correlations in its group.
+    if _has_heavy_tails(summary):  # One outlier can wipe out a variable's correlations in its group.
         groups = [_ranked(rows, summary.seen(k)[:, variables]) for k, rows in enumerate(groups)]
         covariances = np.array([pearson(rows, None) + 1e-9 * np.eye(len(variables)) for rows in groups])
     pooled, size = np.tensordot(freedom / freedom.sum(), covariances, 1), 1.0 / (1.0 / freedom).sum()
@@ -52,6 +55,13 @@ def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> R
 
     deviance = -0.5 * size * gain * gaussian / max(variance, 1e-300)
     return Refit(deviance, np.full(len(pairs), size), _chance(summary, len(pairs), len(pairs)), loss)
+
+
+def _has_heavy_tails(summary: Summary) -> bool:
+    """The test reads every cell, and a search asks at each of its points."""
+    if summary not in _HEAVY:
+        _HEAVY[summary] = any(map(is_heavy, summary.rows or []))
+    return _HEAVY[summary]
 
 
 def _solve(first: Floats, second: Floats, change: Floats, pairs: Ints) -> tuple[Floats, float]:
