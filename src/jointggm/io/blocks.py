@@ -49,40 +49,64 @@ def to_block(
     path: Path, sheet: Sheet, labels: Collection[str], missing: Collection[str], by_rows: bool, notes: list[str]
 ) -> Block:
     """The columns named in `labels` are kept as text. `by_rows` says that each row is a variable."""
-    header, is_filled = list(sheet.header), sheet.cells.notna().to_numpy()
+    cells, filled = _filled(path, sheet)
+    header = sheet.header
+    kept = set() if by_rows else {n for name in labels if (n := find(header, name)) is not None}
+    if empty := [header[n] for n in cells.columns.difference([*filled, *kept]) if header[n]]:
+        notes.append(f"Left out as empty: {listing(empty)}.")
+    first = filled[0]
+    if by_rows:
+        first, filled = _names_of_variables(header, cells, filled)
+    if is_index := sheet.has_header and (by_rows or header[first] in ("", "Unnamed: 0")):
+        notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
+    candidates = [n for n in filled if n not in kept and not (is_index and n == first)]
+    values, positions = _numbers(path, sheet._replace(cells=cells), candidates, missing, notes)
+    texts = set(candidates) - set(positions)
+    names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
+    samples = cells[first].fillna("").astype(str).tolist() if is_index or first in kept | texts else None
+    columns = {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept | {n for n in texts if header[n]})}
+    block = Block(path, values, names, samples, columns)
+    if _ends_in_a_summary(block):
+        notes.append(f"Left out line {cells.index[-1]}, which holds the totals or means of the others.")
+        block = block.take(np.arange(len(values) - 1))
+    return _turned(block, sheet.margins, positions, notes) if by_rows else block
+
+
+def _filled(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, list[int]]:
+    """The rows that are not empty, and the numbers of such columns."""
+    is_filled = sheet.cells.notna().to_numpy()
     if not is_filled.any():
         raise InputError(f"{path} has a header but no rows.")
     cells = sheet.cells if is_filled.any(axis=1).all() else sheet.cells[is_filled.any(axis=1)]
     filled = cells.columns[is_filled.any(axis=0)].tolist()
-    if filled[-1] == len(header) - 1:  # The spare column, past the header's end.
+    if filled[-1] == len(sheet.header) - 1:  # The spare column, past the header's end.
         raise InputError(f"Line {cells[filled[-1]].first_valid_index()} of {path} has more cells than the header.")
-    kept = set() if by_rows else {n for name in labels if (n := find(header, name)) is not None}
-    if empty := [header[n] for n in cells.columns[~is_filled.any(axis=0)] if header[n] and n not in kept]:
-        notes.append(f"Left out as empty: {listing(empty)}.")
-    first, decimal = filled[0], str(sheet.dialect.decimal)
-    if by_rows and cells[first].dtype.kind == "f" and cells[filled[-1]].dtype.kind == "O":
-        first = filled[-1]  # The names come last.
-    if (
-        by_rows
-        and not header[first]
-        and len(filled) > 2
-        and cells[filled[1]].dtype.kind == "O"
-        and counts_rows(cells[first])
-    ):
-        filled, first = filled[1:], filled[1]  # Row numbers stand before the names.
-    is_nameless = sheet.has_header and header[first] in ("", "Unnamed: 0")
-    if is_index := sheet.has_header and (by_rows or is_nameless):
-        notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
+    return cells, filled
+
+
+def _names_of_variables(header: list[str], cells: pd.DataFrame, filled: list[int]) -> tuple[int, list[int]]:
+    """The column that names the rows, and the filled columns without any row numbers that stand before it."""
+    first = filled[0]
+    if cells[first].dtype.kind == "f" and cells[filled[-1]].dtype.kind == "O":
+        return filled[-1], filled
+    if not header[first] and len(filled) > 2 and cells[filled[1]].dtype.kind == "O" and counts_rows(cells[first]):
+        return filled[1], filled[1:]
+    return first, filled
+
+
+def _numbers(
+    path: Path, sheet: Sheet, candidates: list[int], missing: Collection[str], notes: list[str]
+) -> tuple[Floats, list[int]]:
+    """The values of the candidates that are not text, and which columns those are."""
+    header, cells, decimal = sheet.header, sheet.cells, str(sheet.dialect.decimal)
     kinds = dict(zip(cells.columns, cells.dtypes, strict=True))
-    candidates = [n for n in filled if n not in kept and not (is_index and n == first)]
     converted = {
         n: to_numbers(cells[n], header[n] or f"#{n + 1}", decimal, missing, may_be_text=True)
         for n in candidates
         if kinds[n].kind not in "biuf"
     }
-    texts = [n for n, numbers in converted.items() if numbers is None]
-    if named := [header[n] or f"#{n + 1}" for n in texts]:
-        notes.append(f"Left out as text: {listing(named)}.")
+    if texts := [header[n] or f"#{n + 1}" for n, numbers in converted.items() if numbers is None]:
+        notes.append(f"Left out as text: {listing(texts)}.")
     positions = [n for n in candidates if converted.get(n, True) is not None]
     if not positions:
         raise InputError(f"{path} has no columns of numbers. If its columns are not told apart, give the `delimiter`.")
@@ -92,26 +116,15 @@ def to_block(
         raise InputError(f"Column {header[positions[column]]!r} is infinite on line {cells.index[row]}.")
     if sheet.has_header and (unnamed := [n for n in positions if not header[n]]):
         notes.append(f"Named by position the columns that have no name: {listing(f'#{n + 1}' for n in unnamed)}.")
-    names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
-    samples = cells[first].fillna("").astype(str).tolist() if is_index or first in (*kept, *texts) else None
-    block = Block(
-        path,
-        values,
-        names,
-        samples,
-        {header[n]: cells[n].reset_index(drop=True) for n in sorted({*kept, *filter(header.__getitem__, texts)})},
-    )
-    if _ends_in_a_summary(block):
-        notes.append(f"Left out line {cells.index[-1]}, which holds the totals or means of the others.")
-        block = block.take(np.arange(len(values) - 1))
-    if not by_rows:
-        return block
+    return values, positions
+
+
+def _turned(block: Block, margins: Iterable[list[str]], positions: list[int], notes: list[str]) -> Block:
+    """Its rows become the variables, and the margins its columns of labels."""
     if (is_blank := np.isnan(block.values).all(axis=1)).any():
         notes.append(f"Left out {is_blank.sum():,} lines that hold no number.")
         block = block.take(np.flatnonzero(~is_blank))
-    columns = {
-        row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in sheet.margins
-    }
+    columns = {row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in margins}
     block = block._replace(samples=block.samples and [name or f"#{n + 1}" for n, name in enumerate(block.samples)])
     return block.transposed()._replace(columns=columns)
 
