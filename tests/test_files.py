@@ -326,3 +326,64 @@ def test_an_array_is_matched_to_bare_labels_by_position():
         read_table("a.npy", "type", samples=write("y.csv", SHEET[["type"]].to_csv(index=False))).y.tolist()
         == SHEET["type"].tolist()
     )
+
+
+def words(count, letters="ABCDEFGHIKLMNPRSTUVWZ", lengths=(3, 7)):
+    rng = np.random.default_rng(count)
+    return ["".join(rng.choice(list(letters), rng.integers(*lengths))) for _ in range(count)]
+
+
+def numbered(pattern, count):
+    return [pattern.format(n + 1) for n in range(count)]
+
+
+def named_table(rows, columns):
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(len(rows), len(columns))).round(4), rows, columns)
+
+
+SAVERS = {
+    "pandas": lambda frame: write("a.csv", frame.to_csv()),
+    "R": lambda frame: write("a.txt", frame.to_csv(sep="\t")[1:]),
+    "indented": lambda frame: write("a.csv", "".join("," + line for line in frame.to_csv().splitlines(True))),
+    "Parquet": lambda frame: frame.to_parquet("a.parquet") or "a.parquet",
+}
+
+
+@pytest.mark.parametrize("saver", SAVERS)
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        (words(1200), ["liver", "lung", "heart", "skin"]),
+        (words(40), numbered("T{}", 6)),
+        ([word.title() for word in words(1200)], numbered("wt_{}", 3) + numbered("ko_{}", 3)),
+        (numbered("ENSG{:011}", 5), words(8)),
+        (numbered("{}_s_at", 30), words(8)),
+        (numbered("gene{}", 30), numbered("x{}", 6)),
+        (numbered("g{}", 30), numbered("s{}", 6)),
+        (numbered("{}7", 1200), numbered("GSM{}", 6)),
+    ],
+)
+def test_rows_named_like_genes_are_never_taken_for_samples(saver, rows, columns):
+    path = SAVERS[saver](named_table(rows, columns))
+    with pytest.raises(InputError, match=r"rows named .* `variables_in`"):
+        read_table(path)
+    assert read_table(path, variables_in="rows").X.shape == (len(columns), len(rows))
+
+
+@pytest.mark.parametrize("columns", [numbered("q{}", 6), numbered("S{}", 6), list(GENES)])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        range(1200),
+        numbered("{}3", 1200),
+        numbered("P{}", 1200),
+        numbered("sub-{:02}", 40),
+        [f"TCGA-{word}-01" for word in words(1200)],
+        words(1200, "ACGT", (16, 17)),
+        words(1200, "0123456789abcdef", (24, 25)),
+        pd.date_range("2020-01-01", periods=1200),
+        [word.title() for word in words(50)],
+    ],
+)
+def test_an_index_of_samples_needs_no_option(rows, columns):
+    assert read_table(SAVERS["pandas"](named_table(rows, columns))).X.shape == (len(rows), len(columns))

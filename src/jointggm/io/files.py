@@ -12,13 +12,13 @@ import pandas as pd
 
 from jointggm.errors import InputError, listing
 from jointggm.io import formats
-from jointggm.io.blocks import Block, counts_rows, distinct, to_block
-from jointggm.io.delimited import Request, Sheet
+from jointggm.io.blocks import Block, distinct, to_block
+from jointggm.io.delimited import Request
 from jointggm.io.headers import key
+from jointggm.io.orientation import has_variables_in_rows, overlap
 from jointggm.io.results import RECORD
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-_VARIABLE_TITLE = re.compile(r"(\w+[ ._])?((gene|probe|feature|protein|region|roi)s?([ ._]?(id|name))?|symbol)|id_ref")
 
 
 class Layout(NamedTuple):
@@ -90,47 +90,19 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
     if sheet.dialect.encoding == "cp1252" and request.dialect.encoding is None:
         notes.append("The file is not UTF-8, and was read as Windows-1252. If names look wrong, give its encoding.")
     by_rows = layout.variables_in == "rows"
-    if layout.variables_in is None and (by_rows := kind == ".gct" or _has_variables_in_rows(path, sheet, layout)):
+    if layout.variables_in is None and (
+        by_rows := kind == ".gct"
+        or has_variables_in_rows(path, sheet, request.wanted, layout.samples, layout.is_grouped_by_name)
+    ):
         notes.append("Took each row as a variable, and each column as a sample.")
     labels = [*request.wanted, *(request.as_text or ())]
     if (
         layout.samples is not None
         and sheet.header[0]
-        and _overlap(sheet.cells[0], layout.samples) > 0.5 * len(sheet.cells)
+        and overlap(sheet.cells[0], layout.samples) > 0.5 * len(sheet.cells)
     ):
         labels.append(sheet.header[0])  # It names the samples, even if with numbers.
     return [to_block(path, sheet, labels, request.missing, by_rows, notes)]
-
-
-def _has_variables_in_rows(path: Path, sheet: Sheet, layout: Layout) -> bool:
-    if sheet.margins:
-        return True
-    if layout.samples is not None:
-        above, beside = (_overlap(names, layout.samples) for names in (pd.Series(sheet.header), sheet.cells[0]))
-        if above > max(2, beside):
-            return True
-    names, first = list(filter(None, sheet.header[1:])), sheet.cells[0].dropna()
-    if (
-        first.dtype.kind != "O"
-        or first.nunique() <= 0.5 * len(first)
-        or set(map(key, layout.request.wanted)) & set(map(key, sheet.header))
-    ):
-        return False
-    if _VARIABLE_TITLE.fullmatch(key(sheet.header[0])):
-        sign = f"The first column of {path} is {sheet.header[0]!r}"
-    elif len(names) > 2 and counts_rows(names) and not first.str.isdigit().any():
-        sign = f"{path} has named rows and numbered columns"
-    elif layout.is_grouped_by_name and len(first) > len(names) > 3:
-        sign = f"{path} has more named rows than columns"
-    else:
-        return False
-    raise InputError(f"{sign}, so its variables may be in rows. Say where they are with `variables_in`.")
-
-
-def _overlap(names: pd.Series, samples: pd.DataFrame) -> int:
-    """How many of the names the best column of the sample sheet has."""
-    own = set(map(key, names.dropna().astype(str))) - {""}
-    return max(len(own & set(map(key, column.dropna()))) for _, column in samples.items())
 
 
 def _are_turned(blocks: list[Block], known_sizes: list[int], samples: pd.DataFrame | None) -> bool:
