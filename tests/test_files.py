@@ -387,3 +387,26 @@ def test_rows_named_like_genes_are_never_taken_for_samples(saver, rows, columns)
 )
 def test_an_index_of_samples_needs_no_option(rows, columns):
     assert read_table(SAVERS["pandas"](named_table(rows, columns))).X.shape == (len(rows), len(columns))
+
+
+@pytest.mark.parametrize("kind", ["genes in rows", "R's genes in rows", "GCT", "Excel"])
+def test_a_sample_in_a_column_can_be_ignored(kind):
+    SHEET.to_csv("sheet.csv", index=False)
+    table = read_table(MATRICES[kind](), "type", samples="sheet.csv", ignore=["003", "myc"])
+    pd.testing.assert_frame_equal(table.X, GENES.drop(index="003", columns="MYC").reset_index(drop=True))
+    assert table.y.tolist() == SHEET["type"].drop(3).tolist()
+
+
+def test_an_ignored_column_may_hold_anything_and_be_in_one_file_only():
+    paths = [
+        write("a.csv", "gene,chr,s1,s2\nA,1,1.5,2\nB,X,3,4\nC,2,5,7\n"),
+        write("b.csv", "gene,s3\nA,8\nB,9\nC,1\n"),
+    ]
+    assert read_table(paths, variables_in="rows", ignore=["chr", "s2"]).X["A"].tolist() == [1.5, 8]
+
+
+def test_what_is_ignored_does_not_decide_the_way_round():
+    with pytest.raises(InputError, match="`variables_in`"):
+        read_table(MATRICES["genes in rows"](), ignore="003")
+    with pytest.raises(InputError, match="a sample only where samples are columns"):
+        read_table(MATRICES["samples in rows"](), ignore="003")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jointggm.arrays import Floats
 from jointggm.errors import InputError, listing
-from jointggm.io.delimited import Sheet
+from jointggm.io.delimited import Request, Sheet
 from jointggm.io.headers import MISSING, key
 
 
@@ -21,6 +21,7 @@ class Block(NamedTuple):
     samples: list[str] | None  # The rows' names.
     columns: dict[str, pd.Series]  # Those that are not variables, as text.
     part: str = ""  # Its name, where a file holds several.
+    left_out: tuple[str, ...] = ()  # The file's columns that are not samples, where its rows are the variables.
 
     def transposed(self) -> "Block":
         return self._replace(values=self.values.T, variables=self.samples, samples=self.variables, columns={})
@@ -46,21 +47,23 @@ def counts_rows(names: Iterable[object]) -> bool:
 
 
 def to_block(
-    path: Path, sheet: Sheet, labels: Collection[str], missing: Collection[str], by_rows: bool, notes: list[str]
+    path: Path, sheet: Sheet, labels: Collection[str], request: Request, by_rows: bool, notes: list[str]
 ) -> Block:
     """The columns named in `labels` are kept as text. `by_rows` says that each row is a variable."""
     cells, filled = _filled(path, sheet)
     header = sheet.header
-    kept = set() if by_rows else {n for name in labels if (n := find(header, name)) is not None}
+    first, filled = _names_of_variables(header, cells, filled) if by_rows else (filled[0], filled)
+    if by_rows:
+        ignored = set(map(key, request.ignored))
+        kept = {n for n in cells.columns if n != first and key(header[n]) in ignored}
+    else:
+        kept = {n for name in labels if (n := find(header, name)) is not None}
     if empty := [header[n] for n in cells.columns.difference([*filled, *kept]) if header[n]]:
         notes.append(f"Left out as empty: {listing(empty)}.")
-    first = filled[0]
-    if by_rows:
-        first, filled = _names_of_variables(header, cells, filled)
     if is_index := sheet.has_header and (by_rows or header[first] in ("", "Unnamed: 0")):
         notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
     candidates = [n for n in filled if n not in kept and not (is_index and n == first)]
-    values, positions = _numbers(path, sheet._replace(cells=cells), candidates, missing, notes)
+    values, positions = _numbers(path, sheet._replace(cells=cells), candidates, request.missing, notes)
     texts = set(candidates) - set(positions)
     names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
     samples = cells[first].fillna("").astype(str).tolist() if is_index or first in kept | texts else None
@@ -126,7 +129,7 @@ def _turned(block: Block, margins: Iterable[list[str]], positions: list[int], no
         block = block.take(np.flatnonzero(~is_blank))
     columns = {row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in margins}
     block = block._replace(samples=block.samples and [name or f"#{n + 1}" for n, name in enumerate(block.samples)])
-    return block.transposed()._replace(columns=columns)
+    return block.transposed()._replace(columns=columns, left_out=tuple(block.columns))
 
 
 def _ends_in_a_summary(block: Block) -> bool:

@@ -60,6 +60,7 @@ class Request(NamedTuple):
     dialect: Dialect = Dialect()
     missing: Collection[str] = ()
     is_ragged: bool = False  # A triangle, in which only the longest line shows the delimiter.
+    ignored: Collection[str] = ()  # Those of the wanted that are to be left out.
 
 
 def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:

@@ -92,7 +92,7 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
     by_rows = layout.variables_in == "rows"
     if layout.variables_in is None and (
         by_rows := kind == ".gct"
-        or has_variables_in_rows(path, sheet, request.wanted, layout.samples, layout.is_grouped_by_name)
+        or has_variables_in_rows(path, sheet, request, layout.samples, layout.is_grouped_by_name)
     ):
         notes.append("Took each row as a variable, and each column as a sample.")
     labels = [*request.wanted, *(request.as_text or ())]
@@ -102,7 +102,7 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
         and overlap(sheet.cells[0], layout.samples) > 0.5 * len(sheet.cells)
     ):
         labels.append(sheet.header[0])  # It names the samples, even if with numbers.
-    return [to_block(path, sheet, labels, request.missing, by_rows, notes)]
+    return [to_block(path, sheet, labels, request, by_rows, notes)]
 
 
 def _are_turned(blocks: list[Block], known_sizes: list[int], samples: pd.DataFrame | None) -> bool:
@@ -160,7 +160,9 @@ def stack(blocks: list[Block], notes: list[str]) -> Block:
     samples = (
         [name for block in blocks for name in block.samples or []] if all(block.samples for block in blocks) else None
     )
-    return Block(blocks[0].path, values, variables, samples, dict(pd.concat(frames, ignore_index=True).items()))
+    columns = dict(pd.concat(frames, ignore_index=True).items())
+    left_out = [name for block in blocks for name in block.left_out]
+    return Block(blocks[0].path, values, variables, samples, columns, left_out=tuple(left_out))
 
 
 def _matched(names: list[list[str]]) -> tuple[list[str], list[np.ndarray]]:

@@ -1,15 +1,14 @@
 """Tells which way round a table with a header is, from the names on its two sides."""
 
 import re
-from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
 
 from jointggm.errors import InputError, listing
 from jointggm.io.blocks import counts_rows
-from jointggm.io.delimited import Sheet
-from jointggm.io.headers import key
+from jointggm.io.delimited import Request, Sheet
+from jointggm.io.headers import NUMBER, key
 
 _KIND = "gene|probe|feature|protein|region|roi"
 _VARIABLE_TITLE = re.compile(rf"(\w+[ ._])?(({_KIND})s?([ ._]?(id|name))?|symbol)|id_ref")
@@ -27,10 +26,11 @@ _ENOUGH = 500  # So many names show what kind they all are.
 
 
 def has_variables_in_rows(
-    path: Path, sheet: Sheet, labels: Collection[str], samples: pd.DataFrame | None, is_grouped_by_name: bool
+    path: Path, sheet: Sheet, request: Request, samples: pd.DataFrame | None, is_grouped_by_name: bool
 ) -> bool:
     """Only labels or a sample sheet can show that it has. Names that merely suggest so are an error."""
-    if sheet.margins:
+    labels = set(map(key, request.wanted)) - set(map(key, request.ignored))  # What is ignored may be a sample.
+    if any(key(row[0]) in labels or _is_text(row[1:]) for row in sheet.margins):
         return True
     place = _naming_column(sheet)
     title, first = sheet.header[place], sheet.cells[place].dropna()
@@ -39,7 +39,7 @@ def has_variables_in_rows(
         return True
     if (
         first.dtype.kind != "O"
-        or set(map(key, labels)) & set(map(key, sheet.header))
+        or labels & set(map(key, sheet.header))
         or beside > 0.5 * len(first)
         or first.nunique() <= 0.5 * len(first)
     ):
@@ -62,6 +62,10 @@ def overlap(names: pd.Series, samples: pd.DataFrame) -> int:
     """How many of the names the best column of the sample sheet has."""
     own = set(map(key, names.dropna().astype(str))) - {""}
     return max(len(own & set(map(key, column.dropna()))) for _, column in samples.items())
+
+
+def _is_text(cells: list[str]) -> bool:
+    return not any(map(NUMBER.fullmatch, cells))
 
 
 def _naming_column(sheet: Sheet) -> int:

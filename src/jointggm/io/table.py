@@ -77,7 +77,8 @@ def read_table(
     covariates, categorical : list of str
         Columns to adjust for. Those in `categorical` are categories even if they are written as numbers.
     ignore : list of str
-        Columns that are not variables. Text and identifiers are left out without being asked.
+        Columns that are not variables. Text and identifiers are left out without being asked. Where variables are in
+        rows, these may be variables or samples.
     variables : list of str, optional
         Keep only these.
     log : bool
@@ -106,17 +107,11 @@ def read_table(
     paths = find_files(data, sheet_path)
     about = None if sheet_path is None else read_samples(sheet_path, wanted)
     shared = [] if about is None else [name for name in about.columns if name]
-    request = Request([*wanted, *ignore], shared, header, Dialect(delimiter, decimal, encoding), missing=codes.declared)
-    block = _joined(
-        read_blocks(
-            paths,
-            Layout(request, sheet, variables_in, about, group_pattern is not None and len(paths) == 1),
-            notes,
-        ),
-        about,
-        sample_column,
-        notes,
+    request = Request(
+        [*wanted, *ignore], shared, header, Dialect(delimiter, decimal, encoding), codes.declared, ignored=ignore
     )
+    layout = Layout(request, sheet, variables_in, about, group_pattern is not None and len(paths) == 1)
+    block = _joined(read_blocks(paths, layout, notes), about, sample_column, notes)
 
     labels = group_labels(block, group, group_pattern, codes, notes)
     if groups is not None and labels is None:
@@ -203,8 +198,11 @@ def _variables(
 
     if ignore:
         ignored = set(map(key, ignore))
-        if unknown := [name for name in ignore if key(name) not in map(key, [*block.columns, *names])]:
-            raise InputError(f"`ignore` names {listing(unknown)}, but the columns are {listing(names)}.")
+        if unknown := [name for name in ignore if key(name) not in map(key, [*block.columns, *block.left_out, *names])]:
+            raise InputError(
+                f"`ignore` names {listing(unknown)}, but the variables are {listing(names)}. "
+                "It can name a sample only where samples are columns."
+            )
         keep([n for n, name in enumerate(names) if key(name) not in ignored])
         notes.append(f"Left out as asked: {listing(ignore)}.")
     keep(cleaning.without_identifiers(values, names, notes) if wanted is None else cleaning.named(names, wanted, notes))
