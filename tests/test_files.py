@@ -410,3 +410,12 @@ def test_what_is_ignored_does_not_decide_the_way_round():
         read_table(MATRICES["genes in rows"](), ignore="003")
     with pytest.raises(InputError, match="a sample only where samples are columns"):
         read_table(MATRICES["samples in rows"](), ignore="003")
+
+
+def test_files_of_unknown_kinds_in_a_folder_are_named(tmp_path):
+    for name in ("a.csv", "b.csv", "c.data", "d", ".DS_Store", "Thumbs.db", "a.csv~", "README.md"):
+        write(name, ITEMS.to_csv(index=False))
+    (tmp_path / "old.csv").mkdir()
+    table = read_table(tmp_path)
+    assert set(table.y) == {"a", "b"}
+    assert table.notes[0].endswith("not a table's: 'c.data', 'd'.")

@@ -220,13 +220,16 @@ def _fit_matrices(model: Any, arguments: Namespace) -> Finish:
         raise InputError(f"`n_samples` needs one size for each of the matrices {listing(matrices)}, in that order.")
     counts = dict(zip(matrices, sizes * (len(matrices) // len(sizes)), strict=True))
     names = list(dict.fromkeys(name for matrix in matrices.values() for name in matrix.columns))
+    notes: list[str] = []
+    files = tuple(find_files(arguments.data, notes))
     show(
         [
             f"Read matrices of {len(names):,} variables for "
-            f"{', '.join(f'{label!r} (n = {size:g})' for label, size in counts.items())}."
+            f"{', '.join(f'{label!r} (n = {size:g})' for label, size in counts.items())}.",
+            *notes,
         ]
     )
-    run = _Run(arguments, Table(pd.DataFrame(columns=names), None, [], files=tuple(find_files(arguments.data))))
+    run = _Run(arguments, Table(pd.DataFrame(columns=names), None, notes, files=files))
     with _cluster(arguments), _fitting(model, run):
         run.network = model.fit_covariances(matrices, counts).network_
     return run.finish()

@@ -19,6 +19,7 @@ from jointggm.io.orientation import has_variables_in_rows, overlap
 from jointggm.io.results import RECORD
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+_HIDDEN = re.compile(r"(?i)(\.|~\$).*|.*~|thumbs\.db|desktop\.ini|icon\r|__macosx|__pycache__|\$recycle\.bin")
 
 
 class Layout(NamedTuple):
@@ -29,28 +30,38 @@ class Layout(NamedTuple):
     is_grouped_by_name: bool = False  # The names of the samples, on one side or the other, hold their groups.
 
 
-def find_files(data: Paths, besides: Path | None = None) -> list[Path]:
+def find_files(data: Paths, notes: list[str], besides: Path | None = None) -> list[Path]:
     """A folder stands for the tables in and below it, but for hidden ones, descriptions and our own results."""
     found: list[Path] = []
     for path in map(Path, [data] if isinstance(data, str | os.PathLike) else data):
         inside = [path]
         if path.is_dir():
-            inside = [
-                file
-                for file in sorted(path.rglob("*"))
-                if formats.suffix(file) in formats.SUFFIXES
-                and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-                and not file.name.lower().startswith(("participants.", "readme", "license", "licence"))
-                and not (file.parent / RECORD).exists()
-            ]
-            if not inside:
+            files = [file for file in sorted(path.rglob("*")) if _may_be_data(file, path)]
+            if not (inside := [file for file in files if formats.suffix(file) in formats.SUFFIXES]):
                 raise InputError(f"{path} holds no file of a kind that jointggm reads: {', '.join(formats.SUFFIXES)}.")
+            if skipped := [
+                file.relative_to(path).as_posix()
+                for file in files
+                if formats.suffix(file) not in formats.SUFFIXES
+                and (besides is None or file.resolve() != besides.resolve())
+            ]:
+                notes.append(f"Left out of {path}, for an ending that is not a table's: {listing(skipped)}.")
         found += [file for file in inside if besides is None or not file.samefile(besides)]
     if not found:
         raise InputError("There is no file to read.")
     if twice := [path for path, count in Counter(path.resolve() for path in found).items() if count > 1]:
         raise InputError(f"{twice[0]} is given twice.")
     return found
+
+
+def _may_be_data(file: Path, folder: Path) -> bool:
+    inner = file.relative_to(folder)
+    return not (
+        file.is_dir()
+        or any(_HIDDEN.fullmatch(part) for part in inner.parts)
+        or file.name.lower().startswith(("participants.", "readme", "license", "licence"))
+        or (file.parent / RECORD).exists()
+    )
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:

@@ -22,7 +22,7 @@ def read_correlations(
     Each file is a group, and so is each sheet of a workbook that has several. One triangle is enough. A diagonal
     of blanks or dashes is 1, and stars of significance are ignored.
     """
-    paths, matrices = find_files(data), {}
+    paths, matrices = find_files(data, []), {}
     request = Request(as_text=None, dialect=Dialect(delimiter, decimal, encoding), is_ragged=True)
     for path, name in zip(paths, short_names(paths), strict=True):
         if formats.suffix(path) in formats.WORKBOOKS:

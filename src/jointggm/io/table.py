@@ -104,7 +104,7 @@ def read_table(
     if variables_in is not None:
         options.choice("variables_in", variables_in, ("columns", "rows"))
     sheet_path = Path(samples) if samples is not None else _participants(data) if wanted else None
-    paths = find_files(data, sheet_path)
+    paths = find_files(data, notes, sheet_path)
     about = None if sheet_path is None else read_samples(sheet_path, wanted)
     shared = [] if about is None else [name for name in about.columns if name]
     request = Request(
