@@ -419,3 +419,20 @@ def test_files_of_unknown_kinds_in_a_folder_are_named(tmp_path):
     table = read_table(tmp_path)
     assert set(table.y) == {"a", "b"}
     assert table.notes[0].endswith("not a table's: 'c.data', 'd'.")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "groups"),
+    [
+        ("^(.+?)/", "ill ill well well"),
+        ("ill|well", "ill ill well well"),
+        ("^[a-z]+", "ill ill well well"),
+        (r"\d+", "1 2 10 11"),
+    ],
+)
+def test_a_pattern_sees_subfolders_where_names_do_not_tell(tmp_path, pattern, groups):
+    for folder, (name, rows) in zip(["ill", "ill", "well", "well"], SERIES.items(), strict=True):
+        (tmp_path / folder / "wave9").mkdir(parents=True, exist_ok=True)
+        np.save(f"{folder}/wave9/{name}.npy", rows)
+    table = read_table(tmp_path, group_pattern=pattern)
+    assert dict(zip(table.subjects, table.y, strict=True)) == dict(zip(SERIES, groups.split(), strict=True))

@@ -74,6 +74,16 @@ def short_names(paths: Sequence[Path]) -> list[str]:
     return [path.relative_to(common).as_posix() for path in whole]
 
 
+def with_subfolders(blocks: list[Block]) -> list[str]:
+    """Their names, after the folders that they do not all share."""
+    folders = [block.path.absolute().parent for block in blocks]
+    common = os.path.commonpath(folders)
+    return [
+        (folder.relative_to(common) / block.part.rpartition("/")[2]).as_posix()
+        for folder, block in zip(folders, blocks, strict=True)
+    ]
+
+
 def read_blocks(paths: list[Path], layout: Layout, notes: list[str]) -> list[Block]:
     """Each with its variables in columns, and named after its file."""
     blocks = []

@@ -1,7 +1,7 @@
 """The columns that are not variables: groups, subjects and covariates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from jointggm.io.codes import Codes
 from jointggm.io.headers import MISSING, key
 
 FILE, OWNER = "\0file", "\0owner"  # Columns of our own: each row's file, and the subject whose file that is.
+PLACE = "\0place"  # The file's name, after those of its subfolders.
 
 
 def column_of(block: Block, name: str) -> pd.Series:
@@ -45,12 +46,21 @@ def _found_in_names(block: Block, pattern: str) -> pd.Series:
     if names is None:
         raise InputError("`group_pattern` needs samples that have names, or several files.")
     try:
-        matches = {name: re.search(pattern, name) for name in set(names)}
+        expression = re.compile(pattern)
     except re.error as error:
         raise InputError(f"`group_pattern` is not a regular expression: {error}.") from None
-    labels = {name: match and (match[match.lastindex or 0] or None) for name, match in matches.items()}
-    if not any(labels.values()):
+    labels = _matches(expression, names)
+    if labels.nunique() < 2 and FILE in block.columns:  # The subfolders may tell apart what the names do not.
+        names = block.columns[PLACE]
+        labels = max(labels, _matches(expression, names), key=pd.Series.nunique)
+    if labels.isna().all():
         raise InputError(f"`group_pattern` matches none of the names {listing(dict.fromkeys(names))}.")
+    return labels
+
+
+def _matches(expression: re.Pattern[str], names: Collection[str]) -> pd.Series:
+    matches = {name: expression.search(name) for name in set(names)}
+    labels = {name: match and (match[match.lastindex or 0] or None) for name, match in matches.items()}
     return pd.Series([labels[name] for name in names], name="group", dtype=object)
 
 

@@ -15,9 +15,9 @@ from jointggm.io import variables as cleaning
 from jointggm.io.blocks import Block
 from jointggm.io.codes import Codes
 from jointggm.io.delimited import Dialect, Request
-from jointggm.io.files import Layout, Paths, find_files, read_blocks, stack
+from jointggm.io.files import Layout, Paths, find_files, read_blocks, stack, with_subfolders
 from jointggm.io.headers import key
-from jointggm.io.labels import FILE, OWNER, chosen_rows, column_of, covariate, group_labels, subject_labels
+from jointggm.io.labels import FILE, OWNER, PLACE, chosen_rows, column_of, covariate, group_labels, subject_labels
 from jointggm.io.samples import join_files, join_rows, read_samples
 
 
@@ -72,6 +72,7 @@ def read_table(
         Its column of names. The default is the one that matches best.
     group_pattern : str, optional
         A regular expression that finds the group in the name of each sample or file, such as ``"^[A-Z]+"``.
+        If the files' names give fewer than two groups, it also sees their subfolders, as in ``patients/sub-01``.
     groups : list of str, optional
         Keep only the rows of these groups.
     covariates, categorical : list of str
@@ -162,6 +163,7 @@ def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, 
     if len(blocks) > 1:
         notes.append(f"Stacked {len(blocks):,} tables.")
         block.columns[FILE] = pd.Series(np.array([part.part for part in blocks], dtype=object)[files])
+        block.columns[PLACE] = pd.Series(np.array(with_subfolders(blocks), dtype=object)[files])
     if about is None:
         return block
     names = set(map(key, block.samples or []))
