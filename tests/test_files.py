@@ -436,3 +436,27 @@ def test_a_pattern_sees_subfolders_where_names_do_not_tell(tmp_path, pattern, gr
         np.save(f"{folder}/wave9/{name}.npy", rows)
     table = read_table(tmp_path, group_pattern=pattern)
     assert dict(zip(table.subjects, table.y, strict=True)) == dict(zip(SERIES, groups.split(), strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\n0.45,1\n-0.2,0.1,1\n",
+        "1,,\n0.45,1,\n-0.2,0.1,1\n",
+        "# Correlations among the scales in wave 2\n\n1.00\n .45 1.00\n-.20  .10 1.00\n",
+        "Table 2\n1\n0,45;1\n-0,2;0,1;1\n",
+        "—\n.45**\t—\n−.20*\t.10\t—\nNote. * p < .05\n",
+        "1 .45 -.2\n  1 .1\n    1\n",
+        "1,.45,-.2\nNA,1,.1\nNA,NA,1\n",
+        "a,1\nb,.45,1\nc,-.2,.1,1\n",
+    ],
+)
+def test_a_triangle_needs_no_header(text):
+    (matrix,) = read_correlations(write("men.txt", text)).values()
+    names = list("abc") if text[0] == "a" else ["#1", "#2", "#3"]
+    pd.testing.assert_frame_equal(matrix, pd.DataFrame([[1, 0.45, -0.2], [0.45, 1, 0.1], [-0.2, 0.1, 1]], names, names))
+
+
+def test_a_bare_triangle_without_its_diagonal_is_not_taken_for_covariances():
+    with pytest.raises(InputError, match=r"diagonal .* left out"):
+        read_correlations(write("men.txt", ".45\n.2 .3\n.1 .1 .5\n"))

@@ -27,6 +27,7 @@ from jointggm.io.headers import (
     split_rows,
     take_margins,
 )
+from jointggm.io.triangles import bare_triangle
 
 MAX_BYTES = 2**31  # After decompression.
 _ENCODINGS = ["utf-8", "utf-16", "windows-1252"]
@@ -71,9 +72,12 @@ def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:
 def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
     wanted, dialect = {key(name) for name in request.wanted}, request.dialect
     try:
-        delimiter = dialect.delimiter or _sniff([max(lines, key=len)] if request.is_ragged and lines else lines)
+        delimiter = dialect.delimiter or _sniff([max(lines, key=_n_numbers)] if request.is_ragged and lines else lines)
         if delimiter == " ":
             lines = [line.strip() + "\n" for line in lines]
+        if request.is_ragged and (triangle := bare_triangle(rows := split_rows(lines, delimiter))) is not None:
+            dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(rows, delimiter))
+            return Sheet([""] * (triangle.shape[1] + 1), triangle, dialect, has_header=False)
         body = [row for row in split_rows(_middle(lines), delimiter) if any(row)]
         if not body:
             raise InputError(f"{path} is empty.")
@@ -133,6 +137,11 @@ def _middle(lines: list[str]) -> list[str]:
     filled = [line for line in lines if not line.isspace()]
     count = max(min(len(filled) // 2, 20, 100_000 // len(filled[len(filled) // 2])), 2) if filled else 0
     return filled[len(filled) // 2 :][:count]
+
+
+def _n_numbers(line: str) -> int:
+    """A title may be longer than a triangle's longest row, but has fewer of them."""
+    return len(NUMBER.findall(line))
 
 
 def _sniff(lines: list[str]) -> str:

@@ -76,8 +76,8 @@ def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
         above = beside
     if np.isnan(values).any() and (np.abs(values[~np.isnan(values)]) <= 1.0).all() and (values.diagonal() < 1.0).all():
         raise InputError(
-            f"The diagonal of {path} is below 1, as reliabilities are. Put 1 there, or for covariances give "
-            "both triangles."
+            f"The diagonal of {path} is below 1, as if it held reliabilities or were left out. Put 1 there, or for "
+            "covariances give both triangles."
         )
     values = np.where(np.isnan(values), values.T, values)
     np.fill_diagonal(values, np.nan_to_num(values.diagonal(), nan=1.0, posinf=np.inf))
