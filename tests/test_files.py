@@ -457,6 +457,15 @@ def test_a_triangle_needs_no_header(text):
     pd.testing.assert_frame_equal(matrix, pd.DataFrame([[1, 0.45, -0.2], [0.45, 1, 0.1], [-0.2, 0.1, 1]], names, names))
 
 
-def test_a_bare_triangle_without_its_diagonal_is_not_taken_for_covariances():
-    with pytest.raises(InputError, match=r"diagonal .* left out"):
-        read_correlations(write("men.txt", ".45\n.2 .3\n.1 .1 .5\n"))
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (".45\n.2 .3\n.1 .1 .5\n", r"diagonal .* left out"),
+        ("1\n.4,1\n.2,.1,1\n.3,.2,.1\n", "line 4 should have 4 entries, but it has 3"),
+        ("1\nNA,1\n.2,.1,1\n", "line 2 should have 2 entries"),
+        ("1\n.4,1\n.2,ns,1\n.3,.2,.1,1\n", "'ns' on line 3"),
+    ],
+)
+def test_a_flaw_in_a_bare_triangle_is_named(text, message):
+    with pytest.raises(InputError, match=message):
+        read_correlations(write("men.txt", text))

@@ -75,7 +75,7 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
         delimiter = dialect.delimiter or _sniff([max(lines, key=_n_numbers)] if request.is_ragged and lines else lines)
         if delimiter == " ":
             lines = [line.strip() + "\n" for line in lines]
-        if request.is_ragged and (triangle := bare_triangle(rows := split_rows(lines, delimiter))) is not None:
+        if request.is_ragged and (triangle := bare_triangle(path, rows := split_rows(lines, delimiter))) is not None:
             dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(rows, delimiter))
             return Sheet([""] * (triangle.shape[1] + 1), triangle, dialect, has_header=False)
         body = [row for row in split_rows(_middle(lines), delimiter) if any(row)]

@@ -1,36 +1,50 @@
 """One triangle of a matrix, with no header above it."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 
+from jointggm.errors import InputError
 from jointggm.io.headers import MISSING, key
 
 _ENTRY = re.compile(r"\(?[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\)?[*†]*|[-–—]")
 
 
-def bare_triangle(rows: list[list[str]]) -> pd.DataFrame | None:
+def bare_triangle(path: Path, rows: list[list[str]]) -> pd.DataFrame | None:
     """Its cells in a square, after the rows' names if they have any, and indexed by line. None for any other table."""
+    body = _body(rows)
+    if (size := len(body)) < 2:
+        return None
+    n_entries_first = sum(bool(_ENTRY.fullmatch(cells[0])) for cells in body.values())
+    n_names = int(not n_entries_first)
+    entries = [cells[n_names:] for cells in body.values()]
+    if 0 < n_entries_first <= size / 2 or entries[0] == [str(n + 1) for n in range(size)]:
+        return None  # The header is numbers.
+    lengths = list(map(len, entries))
+    is_lower = lengths[0] == 1
+    expected = list(range(1, size + 1) if is_lower else range(size, 0, -1))
+    if lengths != expected:
+        if n_names or not is_lower:
+            return None
+        line, found, due = next(each for each in zip(body, lengths, expected, strict=True) if each[1] != each[2])
+        raise InputError(f"{path} starts as a triangle, so line {line} should have {due} entries, but it has {found}.")
+    square = []
+    for cells, row in zip(body.values(), entries, strict=True):
+        gap = [None] * (size - len(row))
+        square.append([*cells[:n_names], *([*row, *gap] if is_lower else [*gap, *row])])
+    return pd.DataFrame(square, list(body), dtype=object)
+
+
+def _body(rows: list[list[str]]) -> dict[int, list[str]]:
+    """The filled cells of each line between titles and footnotes. Nothing, if a header stands above."""
     filled = {
         line: cells
         for line, row in enumerate(rows, 1)
-        if not "".join(row[:1]).startswith("# ")
-        and row[:1] != ["#"]
-        and (cells := [cell for cell in row if _ENTRY.fullmatch(cell) or key(cell) not in MISSING])
+        if not re.match(r"#( |$)", "".join(row[:1]))
+        and (cells := [cell for cell in row if key(cell) not in MISSING or _ENTRY.fullmatch(cell)])
     }
-    numeric = {line: cells for line, cells in filled.items() if _ENTRY.fullmatch(cells[-1])}
-    if len(numeric) < 2 or any(len(cells) > 1 for line, cells in filled.items() if line < min(numeric)):
-        return None  # Only a title may stand above.
-    n_names = int(not any(_ENTRY.fullmatch(cells[0]) for cells in numeric.values()))
-    entries, size = [cells[n_names:] for cells in numeric.values()], len(numeric)
-    counting = [str(n + 1) for n in range(size)]
-    if entries[0] == counting or not all(_ENTRY.fullmatch(cell) for row in entries for cell in row):
-        return None
-    lengths = list(map(len, entries))
-    if lengths not in (list(range(1, size + 1)), list(range(size, 0, -1))):
-        return None
-    square = []
-    for cells, row in zip(numeric.values(), entries, strict=True):
-        gap = [None] * (size - len(row))
-        square.append([*cells[:n_names], *([*row, *gap] if lengths[0] == 1 else [*gap, *row])])
-    return pd.DataFrame(square, list(numeric), dtype=object)
+    numeric = [line for line, cells in filled.items() if all(map(_ENTRY.fullmatch, cells[1:] or cells))]
+    if not numeric or any(len(cells) > 1 for line, cells in filled.items() if line < numeric[0]):
+        return {}
+    return {line: cells for line, cells in filled.items() if numeric[0] <= line <= numeric[-1]}
