@@ -469,3 +469,15 @@ def test_a_triangle_needs_no_header(text):
 def test_a_flaw_in_a_bare_triangle_is_named(text, message):
     with pytest.raises(InputError, match=message):
         read_correlations(write("men.txt", text))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("s1,s2,s3\n1.5,2,3\n4.5,5,6\n", {"#1": [1.5, 2, 3], "#2": [4.5, 5, 6]}),
+        ("s1,s2,s3\n1,2,3\n4,5,6\n", {"#1": [1, 2, 3], "#2": [4, 5, 6]}),
+        ("mz,s2,s3\n1.5,2,3\n4.5,5,6\n", {"1.5": [2, 3], "4.5": [5, 6]}),
+    ],
+)
+def test_a_first_sample_is_not_taken_for_the_names_of_rows(text, expected):
+    assert read_table(write("a.csv", text), variables_in="rows").X.to_dict("list") == expected

@@ -1,5 +1,6 @@
 """One table's numbers, apart from its names and labels."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -53,14 +54,15 @@ def to_block(
     cells, filled = _filled(path, sheet)
     header = sheet.header
     first, filled = _names_of_variables(header, cells, filled) if by_rows else (filled[0], filled)
+    is_sample = by_rows and _is_a_sample(header, cells, first)
     if by_rows:
         ignored = set(map(key, request.ignored))
-        kept = {n for n in cells.columns if n != first and key(header[n]) in ignored}
+        kept = {n for n in cells.columns if (n != first or is_sample) and key(header[n]) in ignored}
     else:
         kept = {n for name in labels if (n := find(header, name)) is not None}
     if empty := [header[n] for n in cells.columns.difference([*filled, *kept]) if header[n]]:
         notes.append(f"Left out as empty: {listing(empty)}.")
-    if is_index := sheet.has_header and (by_rows or header[first] in ("", "Unnamed: 0")):
+    if is_index := sheet.has_header and not is_sample and (by_rows or header[first] in ("", "Unnamed: 0")):
         notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
     candidates = [n for n in filled if n not in kept and not (is_index and n == first)]
     values, positions = _numbers(path, sheet._replace(cells=cells), candidates, request.missing, notes)
@@ -68,7 +70,7 @@ def to_block(
     names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
     samples = cells[first].fillna("").astype(str).tolist() if is_index or first in kept | texts else None
     columns = {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept | {n for n in texts if header[n]})}
-    block = Block(path, values, names, samples, columns)
+    block = Block(path, values, names, [""] * len(values) if is_sample else samples, columns)
     if _ends_in_a_summary(block):
         notes.append(f"Left out line {cells.index[-1]}, which holds the totals or means of the others.")
         block = block.take(np.arange(len(values) - 1))
@@ -95,6 +97,14 @@ def _names_of_variables(header: list[str], cells: pd.DataFrame, filled: list[int
     if not header[first] and len(filled) > 2 and cells[filled[1]].dtype.kind == "O" and counts_rows(cells[first]):
         return filled[1], filled[1:]
     return first, filled
+
+
+def _is_a_sample(header: list[str], cells: pd.DataFrame, first: int) -> bool:
+    """Numbers can name variables, as masses do. But not under a title like the other samples', nor if they repeat."""
+    stem, *others = (re.sub(r"\d+", "0", name) for name in header[first : first + 20])
+    if not stem or pd.to_numeric(cells[first].dropna()[:100], errors="coerce").isna().any():
+        return False
+    return stem in others or cells[first].nunique() < 0.5 * cells[first].count()
 
 
 def _numbers(
