@@ -21,6 +21,8 @@ class Codes(NamedTuple):
 
     def within(self, column: pd.Series) -> Bools:
         """Which cells of a column of text are codes. "-99.0" is the code -99."""
+        if not self.declared:
+            return np.zeros(len(column), dtype=bool)
         texts = set(map(key, self.declared))
         found = [cell for cell in column.dropna().unique() if key(cell) in texts or _number(cell) in self._numbers()]
         return np.asarray(column.isin(found))

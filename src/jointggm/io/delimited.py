@@ -7,11 +7,12 @@ import math
 import re
 import zlib
 from collections.abc import Collection
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
 import charset_normalizer
+import numpy as np
 import pandas as pd
 
 from jointggm.errors import InputError
@@ -66,7 +67,8 @@ class Request(NamedTuple):
 
 def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:
     text, encoding = _decode(path, dialect.encoding)
-    return io.StringIO(text, newline=None).readlines(), dialect._replace(encoding=encoding)
+    # StringIO would first widen each character to four bytes.
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8").readlines(), dialect._replace(encoding=encoding)
 
 
 def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
@@ -134,7 +136,7 @@ def _check_quotes(path: Path, cells: pd.DataFrame, delimiter: str, width: int) -
 
 def _middle(lines: list[str]) -> list[str]:
     """A few lines that are unlikely to be titles or footnotes."""
-    filled = [line for line in lines if not line.isspace()]
+    filled = list(filterfalse(str.isspace, lines))
     count = max(min(len(filled) // 2, 20, 100_000 // len(filled[len(filled) // 2])), 2) if filled else 0
     return filled[len(filled) // 2 :][:count]
 
@@ -182,12 +184,13 @@ def _parse(lines: list[str], first_line: int, width: int, as_text: list[int], di
         sep=dialect.delimiter,
         decimal=dialect.decimal,
         header=None,
-        converters=dict.fromkeys(as_text, "_{}".format),  # The prefix stops "NA" from counting as missing.
+        converters=dict.fromkeys(as_text, "_".__add__),  # The prefix stops "NA" from counting as missing.
         skipinitialspace=True,
         skip_blank_lines=False,
         low_memory=False,
     )
     for column in as_text:
-        cells[column] = cells[column].str[1:].str.strip().replace("", None)
+        codes, texts = pd.factorize(cells[column], use_na_sentinel=False)  # Labels repeat, so each is cleaned once.
+        cells[column] = np.array([text[1:].strip() or None for text in texts], dtype=object)[codes]
     cells.index += min(first_line, 1)
     return cells.iloc[max(first_line, 1) :]

@@ -30,13 +30,14 @@ def group_labels(
     if group is None and pattern is None:
         return block.columns[FILE].rename("file") if FILE in block.columns else None
     labels = column_of(block, group) if group is not None else _found_in_names(block, str(pattern))
-    labels = labels.where(labels.notna() & ~codes.within(labels), None)
+    is_absent = labels.isna() | codes.within(labels)
+    labels = labels.where(~is_absent, None)
     codes.check_labels(labels)
-    if labels.isna().all():
+    if is_absent.all():
         raise InputError(f"Column {labels.name!r} gives no row a group.")
-    if labels.isna().any():
-        notes.append(f"Left out {labels.isna().sum():,} rows that have no {labels.name!r}.")
-    if _check_spellings(labels) == labels.count() > 1:
+    if is_absent.any():
+        notes.append(f"Left out {is_absent.sum():,} rows that have no {labels.name!r}.")
+    if _check_spellings(labels) == (~is_absent).sum() > 1:
         raise InputError(f"Column {labels.name!r} has a different value in every row, so it cannot be the group.")
     return labels
 

@@ -1,6 +1,7 @@
 """Tells which way round a table with a header is, from the names on its two sides."""
 
 import re
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -71,8 +72,10 @@ def _is_text(cells: list[str]) -> bool:
 def _naming_column(sheet: Sheet) -> int:
     """The first, past empty ones and past row numbers that have names beside them."""
     cells = sheet.cells
-    place, following = [*(n for n in cells.columns[:20] if cells[n].notna().any()), 0, 0][:2]
-    is_passed = not sheet.header[place] and cells[following].dtype.kind == "O" and counts_rows(cells[place].dropna())
+    place, following = [*islice((n for n in cells.columns if cells[n].count()), 2), 0, 0][:2]
+    is_passed = (
+        not sheet.header[place] and cells[following].dtype.kind == "O" and counts_rows(cells[place].dropna()[:_ENOUGH])
+    )
     return int(following if is_passed and following else place)
 
 
