@@ -355,6 +355,8 @@ SAVERS = {
     [
         (words(1200), ["liver", "lung", "heart", "skin"]),
         (words(40), numbered("T{}", 6)),
+        (words(20), numbered("AML_{}", 30)),
+        (numbered("G{}", 1200), numbered("AML_{}", 6)),
         ([word.title() for word in words(1200)], numbered("wt_{}", 3) + numbered("ko_{}", 3)),
         (numbered("ENSG{:011}", 5), words(8)),
         (numbered("{}_s_at", 30), words(8)),

@@ -23,6 +23,7 @@ _VARIABLE = re.compile(
 )
 _SAMPLE = re.compile(rf"(?i)(gsm|[sed]rr)\d|(tcga|gtex)[.-]|({_UNIT}|control|ctrl|case)[ ._-]?\d")
 _SYMBOL = re.compile(r"[A-Z][A-Z\d.-]+$|[A-Z][a-z]+\d[a-z\d]*$")  # TP53 and MYC, or a mouse's Trp53.
+_SHORT_GENE, _SHORT_SAMPLE = re.compile(r"(?i)g_?\d+$"), re.compile(r"(?i)s_?\d+$")
 _ENOUGH = 500  # So many names show what kind they all are.
 
 
@@ -83,8 +84,7 @@ def _are_named_as_if_turned(title: str, rows: pd.Series, columns: pd.Series) -> 
     """Samples are named by a scheme, such as a prefix and a number. Genes and the like each have their own name."""
     if counts_rows(rows[:_ENOUGH]):
         return False
-    is_tall = len(rows) > len(columns)
-    is_long = is_tall and len(rows) >= 1000
+    is_long = len(rows) > max(len(columns), 1000)
     rows, columns = (names[:: len(names) // _ENOUGH + 1].astype(str) for names in (rows, columns))
     if _SAMPLE_TITLE.fullmatch(title) or _share(rows, _SAMPLE) > 0.5 or _share(columns, _VARIABLE) > 0.5:
         return False
@@ -92,12 +92,13 @@ def _are_named_as_if_turned(title: str, rows: pd.Series, columns: pd.Series) -> 
         return True
     if _share(columns, _SAMPLE) > 0.8:
         return is_long or not rows.str.isdigit().all()  # Entrez names its genes with numbers.
-    if not _BLANK_TITLE.fullmatch(title) or not is_tall:
+    if not _BLANK_TITLE.fullmatch(title):
         return False
+    is_series = _stems(columns) <= 0.5 * len(columns)
     if _stems(rows) <= 0.3 * len(rows) or rows.str.len().value_counts(normalize=True).iloc[:2].sum() > 0.9:
-        # Numbered, or codes of a fixed length. So are the rows of a simulation, "g1" and on under "s1" and on.
-        return _share(rows, re.compile(r"(?i)g_?\d+$")) > 0.8 and _share(columns, re.compile(r"(?i)s_?\d+$")) > 0.8
-    are_symbols, is_series = _share(rows, _SYMBOL) > 0.5, _stems(columns) <= 0.5 * len(columns)
+        # Numbered, or codes of a fixed length. So are a simulation's genes, "g1" and on.
+        return _share(rows, _SHORT_GENE) > 0.8 and (_share(columns, _SHORT_SAMPLE) > 0.8 or (is_series and is_long))
+    are_symbols = _share(rows, _SYMBOL) > 0.5
     return (are_symbols and (is_series or is_long)) or (is_series and is_long)
 
 
