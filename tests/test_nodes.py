@@ -1,5 +1,8 @@
 """The node penalties."""
 
+from functools import partial
+
+import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import covariances_of, minimise, node_problem, sample_weights
@@ -7,10 +10,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from jointggm import JointGraphicalLasso
 from jointggm.datasets import simulate
+from jointggm.penalties.base import make_scratch
 from jointggm.penalties.group import Group
 from jointggm.runtime.threads import Team
+from jointggm.solvers.glasso.solve import solve
 from jointggm.solvers.glasso.state import Problem
-from jointggm.solvers.nodes.solve import NodePenalty, solve_nodes
+from jointggm.solvers.nodes.given import GivenNodes, make_room
+from jointggm.solvers.nodes.prox import NodePenalty
+from jointggm.solvers.nodes.splitting import Splitting
+from jointggm.solvers.nodes.sweeps import node_method
 
 BOTH = pytest.mark.parametrize("penalty", ["perturbed-node", "co-hub"])
 NORMS = pytest.mark.parametrize("q", [2, np.inf])
@@ -86,9 +94,9 @@ def test_scores_do_not_depend_on_the_order_of_the_columns(penalty, q):
 @pytest.mark.parametrize("is_hub", [False, True])
 def test_screening_changes_nothing(is_hub):
     data = simulate(n_features=130, graph="block", n_samples=[400, 800], random_state=2)
-    problem = Problem(covariances_of(data.X, data.y)[0], sample_weights(data.y), 0.22, Group(0.0))
-    settings = problem, NodePenalty(is_hub, True, 0.1), 1e-4, 500, Team(), lambda share: None
-    split, whole = (solve_nodes(*settings, screen) for screen in (True, False))
+    problem = Problem(covariances_of(data.X, data.y)[0], sample_weights(data.y), 0.22, Group(0.0), not is_hub)
+    method = partial(node_method, NodePenalty(is_hub, True, 0.1))
+    split, whole = (solve(problem, 1e-4, 500, Team(), screen=screen, make_method=method) for screen in (True, False))
     scores, expected = split.scores, whole.scores
     np.testing.assert_allclose(split.precision.to_dense(), whole.precision.to_dense(), atol=2e-4)
     assert scores.sum() == pytest.approx(expected.sum(), abs=1e-3)
@@ -105,6 +113,52 @@ def test_duplicates_few_rows_and_extreme_units(penalty, q, unit):
     model.set_params(lambda1=0.1 * unit**2, lambda2=0.5 * unit**2, tol=1e-3 if unit >= 1 else 10.0)
     np.testing.assert_allclose(model.fit(X * unit, data.y).precision_ * unit**2, expected, atol=1e-3)
     np.linalg.cholesky(model.precision_)
+
+
+@pytest.mark.parametrize("n_groups", [3, 5])
+def test_the_prox_given_the_nodes_is_exact(n_groups):
+    rng, (a, b) = np.random.default_rng(n_groups), np.triu_indices(n_groups, 1)
+    for _ in range(15):
+        mu = rng.exponential(size=(2, len(a))) ** 2 * (rng.random((2, len(a))) < 0.6)
+        linear, curvature, found = rng.normal(size=n_groups), rng.uniform(0.3, 3.0, n_groups), rng.normal(size=n_groups)
+        penalty = GivenNodes(False, mu, make_room(2, n_groups), 0, 1)
+        penalty.prox(linear, curvature, 0.4, found, make_scratch(n_groups))
+        x, m = cp.Variable(n_groups), mu.sum(axis=0)
+        links = sum((x[a[n]] - x[b[n]]) ** 2 / (2.0 * m[n]) for n in np.flatnonzero(m))
+        ties = [x[a[n]] == x[b[n]] for n in np.flatnonzero(m == 0.0)]
+        minimise(curvature @ x**2 / 2.0 - linear @ x + 0.4 * cp.norm1(x) + links, ties)
+        np.testing.assert_allclose(found, x.value, atol=1e-5)
+
+
+@BOTH
+@pytest.mark.parametrize("seed", range(4))
+def test_the_two_methods_agree_under_a_strong_common_factor(penalty, seed):
+    rng = np.random.default_rng(seed)
+    data = simulate(n_features=20, n_groups=2 + seed, n_samples=[15, 60][seed % 2], random_state=seed)
+    covariances = covariances_of(data.X + 2.0 * rng.normal(size=(len(data.X), 1)), data.y)[0]
+    problem = Problem(covariances, sample_weights(data.y), 0.1, Group(0.0), penalty != "co-hub")
+    nodes = NodePenalty(penalty == "co-hub", True, 0.3)
+    one, other = (
+        solve(problem, 1e-4, 500, Team(), make_method=partial(kind, nodes)) for kind in (node_method, Splitting)
+    )
+    assert max(one.error, other.error) <= 1e-4
+    assert np.abs(one.precision.to_dense() - other.precision.to_dense()).max() <= one.error + other.error
+
+
+def test_a_search_among_three_groups_certifies_its_choice_in_full():
+    X, y, *_ = simulate(n_features=15, n_groups=3, n_samples=200, change="perturbed-node", random_state=0)
+    model = JointGraphicalLasso(penalty="perturbed-node").fit(X, y)
+    given = JointGraphicalLasso(penalty="perturbed-node", lambda1=model.lambda1_, lambda2=model.lambda2_, tol=1e-6)
+    assert np.abs(fitted(model) - fitted(given.fit(X, y))).max() <= model.error_bound_ + 1e-6 <= 1.001e-3
+    assert model.path_.query("chosen")["n_edges"].item() == model.network_.n_edges
+
+
+@BOTH
+def test_nearly_singular_data_with_no_l1_term(penalty):
+    rng = np.random.default_rng(0)
+    X, y, *_ = simulate(n_features=12, n_groups=3, n_samples=100, random_state=0)
+    model = JointGraphicalLasso(penalty=penalty, lambda1=0.0, lambda2=0.01)
+    assert model.fit(X + 20.0 * rng.normal(size=(len(X), 1)), y).converged_
 
 
 @BOTH

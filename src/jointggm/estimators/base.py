@@ -185,6 +185,10 @@ class NetworkEstimator(BaseEstimator):
         """None if it is to be chosen."""
         return 0.0
 
+    def _rough(self, summary: Summary) -> dict[str, Any]:
+        """Looser settings for resamples, and for the points of a search that are not chosen."""
+        return {}
+
     def _first_start(self, summary: Summary) -> Network | None:
         return None
 
@@ -220,8 +224,12 @@ class NetworkEstimator(BaseEstimator):
 
     def _family(self, summary: Summary) -> Family:
         """It may travel to a cluster, so it carries no earlier result. Resamples inherit what the rows showed."""
-        plain = type(self)(**self.get_params(deep=False) | {"autocorrelation": summary.block_length > 1})
-        return Family(plain._summarise, plain._estimate, plain._judge)
+        settings, rough = (
+            self.get_params(deep=False) | {"autocorrelation": summary.block_length > 1},
+            self._rough(summary),
+        )
+        plain, finish = type(self)(**settings | rough), type(self)(**settings)._estimate if rough else None
+        return Family(plain._summarise, plain._estimate, plain._judge, finish)
 
     def _journal(self, *identity: Any) -> Journal:
         settings = {name: value for name, value in self.get_params(deep=False).items() if name not in _INCIDENTAL}

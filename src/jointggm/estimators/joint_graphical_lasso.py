@@ -1,5 +1,6 @@
 """The joint graphical lasso."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,8 @@ from jointggm.solvers.glasso.solve import Unbounded, solve
 from jointggm.solvers.glasso.start import Start
 from jointggm.solvers.glasso.state import Problem
 from jointggm.solvers.nodes.certificate import even_scores
-from jointggm.solvers.nodes.solve import NodePenalty, solve_nodes
+from jointggm.solvers.nodes.prox import NodePenalty
+from jointggm.solvers.nodes.sweeps import node_method
 
 _SINGULAR = 1e-10  # An eigenvalue of a correlation matrix that rounding could have made.
 
@@ -187,20 +189,20 @@ class JointGraphicalLasso(PrecisionEstimator):
         strength = 0.0 if name in FUSING and len(labels) == 1 else lambda2
         problem = self._problem(summary, lambda1, strength)
         exact = _unpenalised_start(problem, strength, summary) if name != "co-hub" or not strength else None
+        method = None
         if name in NODE_PENALTIES and self.q != 1 and strength > 0.0:
-            nodes = NodePenalty(name == "co-hub", self.q == 2, strength)
-            solution = solve_nodes(problem, nodes, *limits, team, progress)
-        else:
-            try:
-                solution = solve(problem, *limits, team, exact or _warm_start(start, penalties), progress)
-            except Unbounded as failure:
-                raise NoEstimate(
-                    f"In group {str(labels[failure.group])!r} the covariance is singular: other columns determine "
-                    f"{summary.variables[failure.variable]!r}, and the penalty on those edges is too small for an "
-                    "estimate to exist. Raise `lambda1`, or any `penalty_weights` of 0."
-                ) from None
-            if name in NODE_PENALTIES:
-                solution = solution._replace(scores=even_scores(solution.precision, name == "co-hub"))
+            method = partial(node_method, NodePenalty(name == "co-hub", self.q == 2, strength))
+            problem = problem._replace(penalty=edge_penalty(name, 0.0))
+        try:
+            solution = solve(problem, *limits, team, exact or _warm_start(start, penalties), progress, True, method)
+        except Unbounded as failure:
+            raise NoEstimate(
+                f"In group {str(labels[failure.group])!r} the covariance is singular: other columns determine "
+                f"{summary.variables[failure.variable]!r}, and the penalty on those edges is too small for an "
+                "estimate to exist. Raise `lambda1`, or any `penalty_weights` of 0."
+            ) from None
+        if name in NODE_PENALTIES and method is None:
+            solution = solution._replace(scores=even_scores(solution.precision, name == "co-hub"))
         info = {"penalty": name, "lambda1": lambda1, "lambda2": lambda2, "weights": problem.weights.tolist()}
         info |= {"converged": solution.error <= self.tol, "n_iter": solution.n_sweeps}
         info |= {"dual_gap": solution.gap, "error_bound": solution.error, "fuses": name in FUSING}
@@ -219,6 +221,11 @@ class JointGraphicalLasso(PrecisionEstimator):
             name, strength, l1 = "group", 0.0, l1 + (self.q == 1) * strength / 2.0
         weights = group_weights(self.weights, summary)
         return Problem(summary.source, weights, l1, edge_penalty(name, strength), fuses and strength > 0.0)
+
+    def _rough(self, summary: Summary) -> dict[str, Any]:
+        """Among three groups or more, proving a perturbed-node fit takes ten times as long as finding it."""
+        is_slow = self.penalty == "perturbed-node" and self.q != 1 and len(summary.groups.labels) > 2
+        return {"tol": 100.0 * options.number("tol", self.tol, positive=True)} if is_slow else {}
 
     def _first_start(self, summary: Summary) -> Network | None:
         last = getattr(self, "network_", None) if options.flag("warm_start", self.warm_start) else None

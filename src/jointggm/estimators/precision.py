@@ -86,10 +86,7 @@ class PrecisionEstimator(NetworkEstimator):
         if self.correlation != "pearson" or self.network_.info["series"] or self.network_.info["adjusted"]:
             recipe = Recipe(None, "pearson" if self.correlation == "pearson" else "normal-scores", False)
             own = summarise(make_sample(values, codes, None, subjects, covariates), recipe, Team())
-            parts = [
-                np.where(True if seen is None else seen, rows, np.nan)
-                for rows, seen in zip(own.rows or [], own.observed, strict=True)
-            ]
+            parts = [np.where(own.seen(k), rows, np.nan) for k, rows in enumerate(own.rows or [])]
         else:
             parts = [values[codes == code] for code in range(len(labels))]
         for label, rows in zip(labels, parts, strict=True):

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from jointggm.arrays import Floats
-from jointggm.runtime.jit import inlined
+from jointggm.runtime.jit import inlined, overridable
 from jointggm.runtime.simd import LANES, aligned_zeros, padded
 
 
@@ -27,6 +27,18 @@ class EdgePenalty(Protocol):
 
     def radius(self) -> float:
         """A number r with φ(x) ≥ r ‖x‖₂ everywhere. The larger it is, the fewer zeros need a call of `prox`."""
+
+
+@overridable
+def at_variable(self: EdgePenalty, i: int) -> EdgePenalty:
+    """A penalty that differs from pair to pair overrides this. It acts on the last two variables that it was given."""
+    return self
+
+
+@overridable
+def bend(self: EdgePenalty) -> float:
+    """A penalty that is not homogeneous overrides this: along a ray, its curvature as a multiple of its slope."""
+    return 0.0
 
 
 @inlined

@@ -19,7 +19,7 @@ from typing import Any, ParamSpec, TypeVar
 import numba
 from numba.core import event
 from numba.core.types.containers import BaseNamedTuple
-from numba.extending import overload_method, register_jitable
+from numba.extending import overload, overload_method, register_jitable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -57,6 +57,25 @@ def compiled_methods(cls: C) -> C:
     return cls
 
 
+def overridable(function: Callable[P, R]) -> Callable[P, R]:
+    """Like `inlined`, but the class of the first argument may replace it with a method of the same name."""
+
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, function.__name__, function)
+
+    _compiled_modules.add(function.__module__)
+    overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(
+        _signed(choose, tuple(inspect.signature(function).parameters))
+    )
+    return function
+
+
+def _signed(function: Callable[..., Any], parameters: tuple[str, ...]) -> Callable[..., Any]:
+    plain = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in parameters]
+    vars(function)["__signature__"] = inspect.Signature(plain)
+    return function
+
+
 @cache
 def _overload(method: str, parameters: tuple[str, ...]) -> None:
     """numba takes one overload for all tuple classes with a method of this name, so they share a signature."""
@@ -64,10 +83,8 @@ def _overload(method: str, parameters: tuple[str, ...]) -> None:
     def choose(self: Any, *arguments: Any) -> Any:
         return getattr(self.instance_class, method, None) if self.instance_class in _generic_classes else None
 
-    plain = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in parameters]
-    vars(choose)["__signature__"] = inspect.Signature(plain)
     options = {"forceinline": True, **_OPTIONS}
-    overload_method(BaseNamedTuple, method, jit_options=options, strict=False)(choose)
+    overload_method(BaseNamedTuple, method, jit_options=options, strict=False)(_signed(choose, parameters))
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:

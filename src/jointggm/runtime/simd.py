@@ -111,6 +111,7 @@ def _across_lanes(combine: Callable[..., Any]) -> Any:
 
 
 maximum = _lanewise(_larger)
+minimum = _lanewise(lambda builder, left, right: builder.select(builder.fcmp_ordered("<", left, right), left, right))
 exceeds = _lanewise(lambda builder, left, right: builder.uitofp(builder.fcmp_ordered(">", left, right), _VECTOR))
 lane_max = _across_lanes(_larger)
 lane_sum = _across_lanes(lambda builder, left, right: builder.fadd(left, right))

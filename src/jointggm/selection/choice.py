@@ -10,7 +10,7 @@ from jointggm.data.summary import Summary
 from jointggm.errors import InputError
 from jointggm.journal import Journal
 from jointggm.network import Network
-from jointggm.runtime.threads import Progress, Team
+from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.selection import rules
 from jointggm.selection.family import Family, Plane
 from jointggm.selection.search import Given, Search
@@ -40,6 +40,9 @@ def choose(
     """The chosen network, whose `info` holds the path, and the network at each point of that."""
     search = Search(family, plane, _rule(family, wishes, sample, summary, team), given, journal, team, progress)
     chosen = search.minimise() if wishes.n_edges is None else search.aim(wishes.n_edges)
+    if family.finish is not None:
+        penalties, fitted, *_ = search.points[chosen]
+        fitted[0] = family.finish(summary, penalties, fitted[0], team, silent)
     network, spots = search.points[chosen].networks[0], sorted(search.points)
     mixes, path, networks = sorted({mix for mix, _ in spots}), [], []
     for spot in spots:

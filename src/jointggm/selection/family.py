@@ -28,10 +28,14 @@ class Refit(NamedTuple):
     loss: Callable[[list[Floats]], float]  # On each group's held-out rows, on the fitted scale.
 
 
+Estimate = Callable[[Summary, Penalties, Network | None, Team, Progress], Network]  # The network is a warm start.
+
+
 class Family(NamedTuple):
     summarise: Callable[[Sample, Team], Summary]
-    estimate: Callable[[Summary, Penalties, Network | None, Team, Progress], Network]  # The network is a warm start.
+    estimate: Estimate
     refit: Callable[[Summary, Network, Team], Refit]
+    finish: Estimate | None = None  # For the chosen point, if `estimate` is rougher than the user asked.
 
 
 class Plane(NamedTuple):

@@ -92,7 +92,7 @@ def _held_out(sample: Sample, summary: Summary, fold: Summary, test: Bools) -> l
     """The test rows, centred and scaled as the training rows were."""
     groups = []
     for k, (members, rows) in enumerate(zip(sample.members(), summary.rows or [], strict=True)):
-        seen = np.ones(rows.shape, dtype=bool) if summary.observed[k] is None else np.asarray(summary.observed[k])
+        seen = summary.seen(k)
         training = np.ma.array(rows, mask=~seen)[~test[members]]
         scaled = (rows[test[members]] - training.mean(axis=0)) / training.std(axis=0) * np.sqrt(fold.variances[k])
         groups.append(scaled.filled(0.0) * seen[test[members]] * fold.measured[k])

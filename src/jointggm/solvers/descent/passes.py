@@ -3,7 +3,7 @@
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
-from jointggm.penalties.base import EdgePenalty
+from jointggm.penalties.base import EdgePenalty, at_variable
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.simd import LANES, add_scaled, combine_rows, padded, splat, store
 from jointggm.solvers.descent.workspace import GATHER_BELOW, Workspace
@@ -64,7 +64,7 @@ def descend(penalty: EdgePenalty, rows: Floats, size: int, seed: int, work: Work
             curvature[k] = work.gain[k] * work.diagonal[m, k]
             linear[k] = curvature[k] * x[k] - work.gain[k] * work.product[k, slot] - work.linear[m, k]
             new[k] = x[k]
-        penalty.prox(linear, curvature, work.l1[m], new, work.scratch)
+        at_variable(penalty, work.members[m]).prox(linear, curvature, work.l1[m], new, work.scratch)
         n_moved = 0
         for k in range(n_groups):  # Listed without a branch, since which groups move is unpredictable.
             work.moved[n_moved] = k

@@ -3,7 +3,7 @@
 import math
 
 from jointggm.arrays import Floats
-from jointggm.penalties.base import EdgePenalty
+from jointggm.penalties.base import EdgePenalty, at_variable
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.selection import keep_highest
 from jointggm.runtime.simd import LANES, lane_max, load, magnitude, maximum, splat, store
@@ -34,7 +34,7 @@ def first_step(penalty: EdgePenalty, i: int, l1: float, work: Workspace) -> floa
     step = work.prox_x
     for k in range(len(step)):
         work.prox_linear[k], work.prox_curvature[k], step[k] = -work.gradient[k, i], 1.0, 0.0
-    penalty.prox(work.prox_linear, work.prox_curvature, l1, step, work.scratch)
+    at_variable(penalty, i).prox(work.prox_linear, work.prox_curvature, l1, step, work.scratch)
     squares = 0.0
     for k in range(len(step)):
         squares += step[k] * step[k]

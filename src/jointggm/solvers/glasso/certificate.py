@@ -10,6 +10,7 @@ and unlike a difference of two objectives it loses nothing to rounding.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from jointggm.solvers.glasso.state import Block, recall, remember
 from jointggm.solvers.sparse import Adjacency, is_dominant
 
 # Rounding forbids absolute accuracy in huge entries. Past this size the error is taken relative to it.
-LARGEST_ABSOLUTE = 1e6
+_LARGEST_ABSOLUTE = 1e6
 _TILE = 16
 
 
@@ -36,9 +37,23 @@ class Certificate(NamedTuple):
     error: float  # No entry is further from the optimum; see `error_units`.
 
 
-def certify(penalty: EdgePenalty, block: Block, team: Team, workspaces: list[Workspace]) -> Certificate:
+def certify(penalty: EdgePenalty, block: Block, team: Team, workspaces: list[Workspace], is_last: bool) -> Certificate:
     team.run(lambda member: _project(penalty, block, member, team.size, workspaces[member]))
-    precision = _stack(block)
+    return bound(columns_as_stack(block), lambda _: 0.0, block, team, workspaces, is_last)
+
+
+def bound(
+    precision: SparseStack,
+    slack: Callable[[SparseStack], float],
+    block: Block,
+    team: Team,
+    workspaces: list[Workspace],
+    is_last: bool,
+) -> Certificate:
+    """W is dual feasible, and `slack` is what the penalty at Ω exceeds its inner product with w (W − S).
+
+    The last iterate gets a gap and is made positive definite, however far it is from the optimum.
+    """
     adjacency = Adjacency.of(precision)
     residuals = np.empty(len(block.weights))
 
@@ -48,27 +63,27 @@ def certify(penalty: EdgePenalty, block: Block, team: Team, workspaces: list[Wor
             residuals[k] = _residual(adjacency, precision.diagonal[k], k, block, workspaces[member], buffer)
 
     team.run(measure)
-    weights = block.weights
-    total = math.sqrt(weights @ residuals**2)
+    weights, excess = block.weights, slack(precision)
+    total = math.sqrt(weights @ residuals**2 + 4.0 * excess)
     if not total < math.sqrt(weights.min()):
-        return Certificate(precision, math.inf, math.inf)
+        if not is_last:
+            return Certificate(precision, math.inf, math.inf)
+        precision, gap = _gap_from_determinants(precision, block.covariances, weights)
+        return Certificate(precision, gap + slack(precision), math.inf)
     # The gradient is monotone, so the distances δ_k to the optimum, in the metric of Ω_k, satisfy
-    # Σ w δ² / (1 + δ) ≤ Σ w r δ. Entry (i, j) is then off by at most δ_k sqrt(Ω_ii Ω_jj).
+    # Σ w δ² / (1 + δ) ≤ Σ w r δ + slack. Entry (i, j) is then off by at most δ_k sqrt(Ω_ii Ω_jj).
     distances = (residuals + total / np.sqrt(weights)) / (2.0 * (1.0 - total / math.sqrt(weights.min())))
-    return Certificate(precision, gap_from_residuals(residuals, weights), float((distances * error_units(block)).max()))
-
-
-def gap_from_residuals(residuals: Floats, weights: Floats) -> float:
-    return float(weights @ (residuals**2 * (0.5 + residuals / (3.0 * (1.0 - residuals)))))  # ≥ −r − log(1 − r)
+    gap = float(weights @ (residuals**2 * (0.5 + residuals / (3.0 * (1.0 - residuals)))))  # ≥ −r − log(1 − r)
+    return Certificate(precision, gap + excess, float((distances * error_units(block)).max()))
 
 
 def error_units(block: Block) -> Floats:
     """What turns each group's relative error into that of an entry, both as it is and with unit variances."""
     standardised = block.diagonal * block.variances[: len(block.sizes)]
-    return np.minimum(np.maximum(block.diagonal, standardised).max(axis=0), LARGEST_ABSOLUTE)
+    return np.minimum(np.maximum(block.diagonal, standardised).max(axis=0), _LARGEST_ABSOLUTE)
 
 
-def gap_from_determinants(precision: SparseStack, covariances: Floats, weights: Floats) -> tuple[SparseStack, float]:
+def _gap_from_determinants(precision: SparseStack, covariances: Floats, weights: Floats) -> tuple[SparseStack, float]:
     """Make a point that is far from the optimum positive definite, and take its gap. Rows of W may be padded."""
     size = covariances.shape[1]
     if not precision.diagonal.min() > 0.0:
@@ -84,7 +99,7 @@ def gap_from_determinants(precision: SparseStack, covariances: Floats, weights: 
     return precision, math.inf if math.isnan(gap) else max(gap, 0.0)
 
 
-def _stack(block: Block) -> SparseStack:
+def columns_as_stack(block: Block) -> SparseStack:
     """Each pair as the later of its two columns has it."""
     members = block.members[: block.sizes.max()]
     above = (np.arange(len(members))[:, None] < block.sizes) & (members < np.arange(len(block.sizes)))

@@ -8,7 +8,7 @@ With x_k the column without its diagonal entry d_k, and s_k the same part of S_k
 import math
 
 from jointggm.arrays import Floats
-from jointggm.penalties.base import EdgePenalty
+from jointggm.penalties.base import EdgePenalty, at_variable, bend
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.simd import LANES, load, splat, store
 from jointggm.solvers.descent.momentum import push
@@ -26,7 +26,7 @@ _MAX_PASSES = 1000
 @compiled
 def solve_column(penalty: EdgePenalty, block: Block, j: int, plan: Plan, work: Workspace, products: Floats) -> None:
     """Update column j of Ω from its last solution, and leave W_k x_k in `products`."""
-    l1 = block.l1[j % len(block.l1)]
+    l1, penalty = block.l1[j % len(block.l1)], at_variable(penalty, j)
     size = recall(block, j, work)
     ceiling = _MAX_GROWTH * max(plan.stiffness, _standardised_diagonal(block, j))
     tolerance = plan.tolerance
@@ -107,13 +107,13 @@ def _update_diagonal(
     """
     weights, diagonal = block.weights, block.diagonal[j]
     linear, curvature, new, quadratic = work.prox_linear, work.prox_curvature, work.prox_x, work.gain
-    slope = 0.0  # Of all but the logarithms, along the ray.
+    slope = share = 0.0  # Along the ray: of all but the logarithms and the penalty, and of the penalty.
     for k in range(len(weights)):
         q = 0.0
         for m in range(size):
             q += work.x[m, k] * work.product[k, work.slots[m]]
             slope += work.x[m, k] * work.linear[m, k]
-        slope += work.penalty_share[k]
+        share += work.penalty_share[k]
         quadratic[k] = q = max(q, 0.0)
         variance, d = block.samples[k, j, j], diagonal[k]
         new[k] = (1.0 + math.sqrt(1.0 + 4.0 * variance * q)) / (2.0 * variance)
@@ -121,15 +121,17 @@ def _update_diagonal(
         curvature[k] = weights[k] * max(2.0 * q / d + 1.0, variance * (d + new[k]) - 1.0) / (d * d)
         linear[k] = curvature[k] * d - weights[k] * (variance - (q / d + 1.0) / d)
     if block.fuse_diagonal:
-        penalty.prox(linear, curvature, 0.0, new, work.scratch)
+        at_variable(penalty, j).prox(linear, curvature, 0.0, new, work.scratch)
         for k in range(len(weights)):
-            slope += 0.5 * (linear[k] - curvature[k] * new[k]) * new[k]
+            share += 0.5 * (linear[k] - curvature[k] * new[k]) * new[k]
     change = total_weight = 0.0
     for k in range(len(weights)):
         change += 0.5 * curvature[k] * (new[k] - diagonal[k]) ** 2
         slope += 0.5 * weights[k] * (quadratic[k] / new[k] + block.samples[k, j, j] * new[k])
         total_weight += 0.5 * weights[k]
         diagonal[k] = new[k]
+    slope += share * (1.0 - bend(penalty))
+    slope = 0.5 * (slope + math.sqrt(slope * slope + 4.0 * abs(share) * bend(penalty) * total_weight))
     factor = total_weight / max(slope, total_weight * _standardised_diagonal(block, j) / ceiling)
     for k in range(len(weights)):
         diagonal[k] *= factor

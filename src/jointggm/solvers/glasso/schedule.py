@@ -16,12 +16,13 @@ _PATIENCE = 200
 class Schedule:
     """A `careful` schedule solves one column at a time with no over-relaxation, so W stays positive definite.
 
-    `stiffness` is a first guess at the largest d_j W_jj.
+    `stiffness` is a first guess at the largest d_j W_jj. Unless the penalty is `steady`, large moves are made one
+    column at a time too.
     """
 
-    def __init__(self, block: Block, stiffness: float, careful: bool, warm: bool) -> None:
+    def __init__(self, block: Block, stiffness: float, careful: bool, warm: bool, steady: bool) -> None:
         self._block = block
-        self._careful = careful
+        self._careful, self._steady = careful, steady
         self._strictness = 6e-3
         self._direction = np.zeros(block.moves[1].size)
         self._best = math.inf, 0  # The last change that was a clear record, and its sweep.
@@ -30,7 +31,9 @@ class Schedule:
         self.rate = 0.3  # Its ratio to the sweep before.
         tolerance = (1e-5 if warm or careful else 1e-2) * float(block.weights.sum())
         neighbours = max(self._neighbours(), 24)
-        panels = self._panels(1 if careful or stiffness > _STIFF else self._width(neighbours), unlinked=False)
+        panels = self._panels(
+            1 if careful or not steady or stiffness > _STIFF else self._width(neighbours), unlinked=False
+        )
         self.plan = Plan(0, *panels, tolerance, _REDUCTION, stiffness, 1.0)
 
     def advance(self) -> None:
@@ -53,7 +56,8 @@ class Schedule:
         relaxation = 1.0 if self._careful else self._next_relaxation()
         # Linked columns in one panel can diverge under over-relaxation, or while a stiff W moves far.
         unlinked = relaxation > 1.0 or (stiffness > _STIFF and change > 1.0)
-        panels = self._panels(1 if self._careful else self._width(self._neighbours()), unlinked)
+        is_serial = self._careful or (change > 3.0 and not self._steady)
+        panels = self._panels(1 if is_serial else self._width(self._neighbours()), unlinked)
         self.plan = Plan(plan.number + 1, *panels, tolerance, reduction, stiffness, relaxation)
 
     def has_stalled(self) -> bool:

@@ -1,6 +1,7 @@
 """Sweeps each independent block until its certificate holds."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,15 +12,12 @@ from jointggm.correlations.gram import Covariances, Gram
 from jointggm.correlations.gram import block as dense_block
 from jointggm.penalties.group import Group
 from jointggm.runtime.threads import Meter, Part, Progress, Team, silent
-from jointggm.solvers.descent.workspace import Workspace, make_workspace
-from jointggm.solvers.glasso.certificate import Certificate, certify, error_units, gap_from_determinants
-from jointggm.solvers.glasso.schedule import Schedule
+from jointggm.solvers.descent.workspace import make_workspace
+from jointggm.solvers.glasso.certificate import Certificate
+from jointggm.solvers.glasso.method import Method, Outset, Sweeps
 from jointggm.solvers.glasso.screening import bundles, components, linked
 from jointggm.solvers.glasso.start import Start, first_block, scrambled
-from jointggm.solvers.glasso.state import Block, Problem
-from jointggm.solvers.glasso.sweep import sweep
-
-_HOPELESS = 1e11  # A variable that the others determine this closely is a combination of them.
+from jointggm.solvers.glasso.state import Problem
 
 
 class Solution(NamedTuple):
@@ -46,11 +44,15 @@ def solve(
     start: Start | None = None,
     progress: Progress = silent,
     screen: bool = True,
+    make_method: Callable[[Outset], Method] | None = None,
 ) -> Solution:
-    """Solve until no entry can be further than `tol` from the optimum, or for `max_sweeps` sweeps."""
+    """Solve until no entry can be further than `tol` from the optimum, or for `max_sweeps` sweeps.
+
+    With `make_method`, `problem.penalty` only screens and starts, so it must nowhere be above the true one.
+    """
     labels = components(problem, team) if screen else np.zeros(problem.covariances.shape[1], dtype=np.int64)
-    solver = partial(_solve_block, problem[1:], tol, max_sweeps, start)
-    return solve_blocks(labels, solver, problem.covariances, team, progress)
+    solver = partial(_solve_block, problem[1:], make_method, tol, max_sweeps, start)
+    return _solve_blocks(labels, solver, problem.covariances, team, progress)
 
 
 def solve_on_support(
@@ -60,10 +62,10 @@ def solve_on_support(
     size = covariances.shape[1]
     support = SparseStack(pairs, np.ones((len(pairs), 1)), np.ones((1, size)))
     solver = partial(_solve_block_on_support, k, support, tol, max_sweeps)
-    return solve_blocks(linked(pairs, size), solver, covariances, team, silent)
+    return _solve_blocks(linked(pairs, size), solver, covariances, team, silent)
 
 
-def solve_blocks(
+def _solve_blocks(
     labels: Ints, solver: Part[Covariances, Solution], covariances: Covariances, team: Team, progress: Progress
 ) -> Solution:
     """Share out the variables' independent components, and join the answers."""
@@ -98,11 +100,12 @@ def _solve_block_on_support(
         else dense_block(covariances[k : k + 1], variables)
     )
     settings = np.ones(1), np.where(support.restricted(variables).to_dense()[0], 0.0, np.inf), Group(0.0)
-    return _solve_block(settings, tol, max_sweeps, None, own, np.arange(len(variables)), team, progress)
+    return _solve_block(settings, None, tol, max_sweeps, None, own, np.arange(len(variables)), team, progress)
 
 
 def _solve_block(
     settings: tuple[Any, ...],
+    make_method: Callable[[Outset], Method] | None,
     tol: float,
     max_sweeps: int,
     start: Start | None,
@@ -116,58 +119,37 @@ def _solve_block(
     n_sweeps = 0
     for careful in (False, True):
         block, stiffness = first_block(problem, variables, None if careful else start, team)
+        workspaces = [make_workspace(len(block.weights), block.samples.shape[2]) for _ in range(team.size)]
+        outset = Outset(block, workspaces, stiffness, careful, warm=start is not None and not careful)
+        method = make_method(outset) if make_method else Sweeps(problem.penalty, outset)
         if start is not None and start.is_answer:
-            return Solution(*_conclude(block, certify(problem.penalty, block, team, _workspaces(block, team))), 0)
-        schedule = Schedule(block, stiffness, careful, warm=start is not None and not careful)
-        certificate = _iterate(problem, block, schedule, tol, max_sweeps, team, progress)
-        n_sweeps += schedule.plan.number
+            return Solution(*method.certify(tol, team, True), 0)
+        certificate, count = _iterate(method, tol, max_sweeps, team, progress)
+        n_sweeps += count
         if certificate is not None:
-            return Solution(*certificate, n_sweeps)
+            return Solution(*certificate, n_sweeps, method.scores(tol, team))
     standardised = np.nan_to_num(block.diagonal * block.samples.diagonal(axis1=1, axis2=2).T, nan=np.inf)
     position, group = np.unravel_index(np.argmax(standardised), standardised.shape)
     raise Unbounded(int(group), int(variables[position]))
 
 
 def _iterate(
-    problem: Problem, block: Block, schedule: Schedule, tol: float, max_sweeps: int, team: Team, progress: Progress
-) -> Certificate | None:
-    """None if the iterates blew up."""
-    size, workspaces = len(block.sizes), _workspaces(block, team)
-    caution, meter = 1.0, Meter(tol, progress)
-    while True:
-        n_entries = block.sizes.sum() if schedule.plan.number else 12 * size
-        members = team.for_work(n_entries * len(block.weights) * (50 + 0.5 * size))
-        sweep(problem.penalty, block, schedule.plan, members, workspaces)
-        if not (np.isfinite(block.moves).all() and (block.diagonal * block.variances[:size]).max() < _HOPELESS):
-            return None
-        schedule.advance()
-        # A certificate costs as much as a sweep, so ask for one only when it is likely to hold.
-        expected = (
-            0.6
-            * schedule.change
-            * math.sqrt(schedule.rate)
-            * float((error_units(block) / np.sqrt(block.weights)).max())
-        )
-        is_last = schedule.plan.number >= max_sweeps or schedule.has_stalled()
-        if expected * caution <= tol or is_last:
-            certificate = certify(problem.penalty, block, members, workspaces)
+    method: Method, tol: float, max_steps: int, team: Team, progress: Progress
+) -> tuple[Certificate | None, int]:
+    """The answer, or None if the iterates blew up, and the number of steps."""
+    caution, meter, count = 1.0, Meter(tol, progress), 0
+    while not math.isnan(expected := method.step(team)):
+        count += 1
+        is_last = count >= max_steps or method.has_stalled()
+        if expected * caution <= tol or is_last:  # A certificate costs as much as a sweep.
+            certificate = method.certify(tol, team, is_last)
             if certificate.error <= tol or is_last:
                 meter.show(0.0)
-                return _conclude(block, certificate)
+                return certificate, count
             caution = min(1.2 * certificate.error / max(expected, 1e-300), 10.0 * caution)
         meter.show(max(expected, 2.0 * tol))
         team.check()
-
-
-def _workspaces(block: Block, team: Team) -> list[Workspace]:
-    n_groups, _, width = block.covariances.shape
-    return [make_workspace(n_groups, width) for _ in range(team.size)]
-
-
-def _conclude(block: Block, certificate: Certificate) -> Certificate:
-    if certificate.gap < math.inf:
-        return certificate
-    return Certificate(*gap_from_determinants(certificate.precision, block.covariances, block.weights), math.inf)
+    return None, count
 
 
 def _join(parts: list[Solution], blocks: list[Ints]) -> Solution:

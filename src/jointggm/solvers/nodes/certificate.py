@@ -1,7 +1,7 @@
-"""Turns the prox into an answer with exact zeros and ties, and proves how near the optimum that is.
+"""Turns the prox into an answer with exact zeros and ties, and a dual feasible W.
 
-The l1 term's subgradient and z, each inside its ball, give a dual feasible W. The duality gap is the
-log-determinant's part, as for the edge penalties, plus what the penalty at Ω exceeds its inner product with them.
+The l1 term's subgradient and z, each inside its ball, make up w (W − S). The duality gap is the log-determinant's
+part, as for the edge penalties, plus the *slack*: what the penalty at Ω exceeds its inner product with them.
 """
 
 import math
@@ -9,44 +9,81 @@ import math
 import numpy as np
 
 from jointggm.arrays import Floats, SparseStack
-from jointggm.runtime.lapack import log_determinant
-from jointggm.solvers.glasso.certificate import LARGEST_ABSOLUTE, Certificate, gap_from_determinants, gap_from_residuals
-from jointggm.solvers.nodes.prox import Dual, read_primal
+from jointggm.penalties.base import soft_threshold
+from jointggm.runtime.jit import kernel
+from jointggm.solvers.glasso.state import Block
+from jointggm.solvers.nodes.ascent import Dual, column_norms, links_of
 
 
-def certify(dual: Dual, samples: Floats, weights: Floats) -> Certificate:
-    precision = np.empty_like(samples)
-    read_primal(dual, precision)
-    _tie(dual, precision)
-    subgradient = np.clip(dual.pull, -dual.l1, dual.l1)
-    slack = (dual.l1 * np.abs(precision) - subgradient * precision).sum()
-    for ends, z, mu in zip(dual.ends, dual.z, dual.mu, strict=True):
-        z = z / max(_column_norms(z, 2 if dual.is_euclidean else 1).max() / dual.ball, 1.0)
-        links = precision[ends[:, 0]] - precision[ends[:, 1]] if ends[0, 1] >= 0 else precision * (1 - np.eye(len(mu)))
-        totals = np.add.outer(mu, mu)
-        shares = np.divide(mu, totals, out=np.full_like(totals, 0.5), where=totals > 0.0)
-        overlap = _column_norms(links * shares, 2 if dual.is_euclidean else np.inf).sum()
-        slack += abs(2.0 * dual.ball * overlap - np.vdot(z, links))
-        subgradient[ends[:, 0]] += z
-        subgradient[ends[:, 1]] -= z * (ends[0, 1] >= 0)
-    covariances, stack = samples + subgradient / weights[:, None, None], SparseStack.from_dense(precision)
-    errors = precision @ covariances - np.eye(len(dual.l1))
-    residuals = np.sqrt(np.abs(np.einsum("kij,kji->k", errors, errors)))
-    if not residuals.max() < 0.5 or any(math.isnan(log_determinant(matrix.copy())) for matrix in covariances):
-        stack, gap = gap_from_determinants(stack, covariances, weights)
-        return Certificate(stack, gap + slack, math.inf)
-    gap = gap_from_residuals(residuals, weights) + slack
-    # The gap is at least w_k (δ − log(1 + δ)) at a distance δ in the metric of the optimum.
-    distances = np.sqrt(2.0 * gap / weights) + 2.0 * gap / weights
-    sizes = np.maximum(stack.diagonal, stack.diagonal * samples.diagonal(axis1=1, axis2=2)).max(axis=1)
-    error = (distances * np.minimum(sizes, LARGEST_ABSOLUTE)).max() / (1.0 - distances.max())
-    return Certificate(stack, gap, float(error) if distances.max() < 1.0 else math.inf)
+@kernel
+def read_primal(dual: Dual, x: Floats) -> None:
+    """`x` has a last column of zeros. Between two nodes that are not chosen, a link is made exactly zero."""
+    for entry in range(len(x)):
+        own, (i, j) = x[entry], dual.pairs[entry]
+        for k in range(len(own) - 1):
+            own[k] = dual.steps[k, entry] * soft_threshold(dual.pull[k, entry], dual.l1[entry])
+        for _ in range(len(own)):  # A tie may pass along a chain of links.
+            changed = False
+            for link in range(len(dual.ends)):
+                (a, b), bundle = dual.ends[link], min(link, dual.mu.shape[1] - 1)
+                if own[a] != own[b] and dual.mu[i, bundle] + dual.mu[j, bundle] == 0.0:
+                    own[a] = own[b] = own[a] if (abs(own[a]), own[a]) < (abs(own[b]), own[b]) else own[b]
+                    changed = True
+            if not changed:
+                break
 
 
-def node_scores(dual: Dual) -> Floats:
-    """The norm of each column of V, summed over the bundles."""
-    scores: Floats = dual.mu.sum(axis=0) * (dual.ball if dual.is_euclidean else 1.0)
-    return scores
+@kernel
+def fit_to_balls(dual: Dual, z: Floats, n_passes: int, norms: Floats) -> None:
+    """Scale the columns of z until the chosen nodes' are on their balls, and then so that none is outside.
+
+    For q = 2 that leaves a slack of the order of the square of the prox's error.
+    """
+    for bundle in range(dual.mu.shape[1]):
+        for left in range(n_passes, -1, -1):
+            column_norms(dual, z, bundle, norms)
+            for j in range(len(norms)):
+                is_moved = norms[j] > dual.ball or (left > 0 and norms[j] > 0.0 and dual.mu[j, bundle] > 0.0)
+                norms[j] = (dual.ball / norms[j]) ** (0.75 if left else 1.0) if is_moved else 1.0
+            for link in links_of(dual, bundle):
+                for entry in range(len(dual.pairs)):
+                    z[link, entry] *= norms[dual.pairs[entry, 0]] * norms[dual.pairs[entry, 1]]
+
+
+@kernel
+def slack(dual: Dual, x: Floats, z: Floats) -> float:
+    """V gives each node its share μ_j / m of a link."""
+    total = 0.0
+    for bundle in range(dual.mu.shape[1]):
+        mu = dual.mu[:, bundle]
+        for j in range(len(mu)):
+            norm = product = 0.0
+            for link in links_of(dual, bundle):
+                for place in range(dual.starts[j], dual.starts[j + 1]):
+                    entry, m = dual.entries[place], mu[j] + mu[dual.others[place]]
+                    v = (x[entry, dual.ends[link, 0]] - x[entry, dual.ends[link, 1]]) * (mu[j] / m if m else 0.5)
+                    norm = norm + v * v if dual.is_euclidean else max(norm, abs(v))
+                    product += v * z[link, entry]
+            total += 2.0 * abs(dual.ball * (math.sqrt(norm) if dual.is_euclidean else norm) - product)
+    return total
+
+
+@kernel
+def write_dual(dual: Dual, x: Floats, z: Floats, block: Block, subgradient: Floats) -> None:
+    """Off the list, Ω is zero and W is already within the l1 term's reach of S."""
+    for entry in range(len(x)):
+        (i, j), l1 = dual.pairs[entry], dual.l1[entry]
+        for k in range(len(block.weights)):
+            subgradient[k] = math.copysign(l1, x[entry, k]) if x[entry, k] else min(max(dual.pull[k, entry], -l1), l1)
+        for link in range(len(dual.ends)):
+            subgradient[dual.ends[link, 0]] += z[link, entry]
+            subgradient[dual.ends[link, 1]] -= z[link, entry]
+        for k in range(len(block.weights)):
+            value = block.samples[k, j, i] + subgradient[k] / block.weights[k]
+            block.covariances[k, j, i] = block.covariances[k, i, j] = value
+    for j in range(0 if block.fuse_diagonal else len(dual.mu)):
+        for k in range(len(block.weights)):
+            block.covariances[k, j, j] = block.samples[k, j, j]
 
 
 def even_scores(precision: SparseStack, is_hub: bool) -> Floats:
@@ -61,23 +98,3 @@ def even_scores(precision: SparseStack, is_hub: bool) -> Floats:
 
     own = sizes(precision.diagonal.T) * (not is_hub)
     return 0.5 * (own + np.bincount(precision.pairs.ravel(), sizes(precision.values).repeat(2), len(own)))
-
-
-def _column_norms(links: Floats, order: float) -> Floats:
-    norms: Floats = np.linalg.norm(links.reshape(-1, links.shape[-1]), order, axis=0)
-    return norms
-
-
-def _tie(dual: Dual, precision: Floats) -> None:
-    """Between two nodes that are not chosen, a link is zero but for rounding."""
-    for _ in range(len(precision)):  # A tie may pass along a chain of links.
-        before = precision.copy()
-        for ends, mu in zip(dual.ends, dual.mu, strict=True):
-            is_tied = np.add.outer(mu, mu) == 0.0
-            if ends[0, 1] < 0:
-                np.copyto(precision, 0.0, where=is_tied & ~np.eye(len(mu), dtype=bool))
-                return
-            first, second = precision[ends[0, 0]], precision[ends[0, 1]]
-            first[is_tied] = second[is_tied] = np.where(np.abs(first) <= np.abs(second), first, second)[is_tied]
-        if np.array_equal(before, precision):
-            return

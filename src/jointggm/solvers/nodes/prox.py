@@ -1,180 +1,130 @@
-"""The prox of the l1 term and a node penalty together, by coordinate ascent on the dual.
-
-Given μ, the entries separate. With m = μ_i + μ_j, a link's value at (i, j) is m z for q = 2, and for q = ∞ it is
-at most m in size. Each step finds the μ_j that puts column j of one bundle's z on its ball.
-"""
+"""The prox of the l1 term and a node penalty together, and the answer that it gives."""
 
 import math
+from collections.abc import Iterator
+from itertools import combinations, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from jointggm.arrays import Floats, Ints
-from jointggm.penalties.base import soft_threshold
-from jointggm.runtime.jit import compiled, inlined, kernel
+from jointggm.arrays import Floats, Ints, SparseStack
+from jointggm.runtime import memory
+from jointggm.runtime.threads import Team
+from jointggm.solvers.descent.workspace import Workspace
+from jointggm.solvers.glasso.certificate import Certificate, bound, error_units
+from jointggm.solvers.glasso.state import Block
+from jointggm.solvers.nodes.ascent import ascend, make_column, push, take
+from jointggm.solvers.nodes.certificate import fit_to_balls, read_primal, slack, write_dual
+from jointggm.solvers.nodes.listing import list_entries, no_entries
+
+_MAX_PASSES = 3000
 
 
-class Dual(NamedTuple):
-    ends: Ints  # (bundles, links, 2) A link's groups. The second is −1 for a co-hub.
-    is_euclidean: bool  # q = 2, or else ∞.
-    ball: float  # Its radius.
-    l1: Floats  # (p, p), with a zero diagonal.
-    steps: Floats  # (K, p, p) One over each entry's curvature.
-    z: Floats  # (bundles, links, p, p)
-    mu: Floats  # (bundles, p)
-    pull: Floats  # (K, p, p) Curvature times the point, less what z takes.
-    places: Ints  # (2, links · p) The entries of a column whose z may be non-zero,
-    terms: Floats  # (links · p, 7) and what decides it.
+class NodePenalty(NamedTuple):
+    is_hub: bool
+    is_euclidean: bool
+    strength: float
 
 
-_FIRST, _SECOND, _FIRST_STEP, _SECOND_STEP, _L1, _OTHER_MU, _Z = range(7)
+class NodeProx:
+    """Each solution is the start of the next."""
 
+    def __init__(self, penalty: NodePenalty, block: Block, workspaces: list[Workspace]) -> None:
+        size, n_groups = block.diagonal.shape
+        memory.require(40.0 * size * n_groups**2, f"A node penalty on {size:,} variables in {n_groups:,} groups")
+        ends = np.array(
+            [(k, n_groups) for k in range(n_groups)] if penalty.is_hub else [*combinations(range(n_groups), 2)]
+        )
+        self.mu = np.zeros((size, 1 if penalty.is_hub else len(ends)))
+        self.dual = no_entries(ends, penalty.is_euclidean, penalty.strength / 2.0, self.mu)
+        self._block, self._workspaces, self._repeats = block, workspaces, 0
+        self._rooms = [(make_column(len(ends) // self.mu.shape[1], size), np.empty(size)) for _ in workspaces]
+        # The bundles of one round share no group, so they can be solved side by side.
+        turns = ends.sum(axis=1)[: self.mu.shape[1]] % n_groups
+        self._rounds = [np.flatnonzero(turns == turn) for turn in np.unique(turns)]
+        # An order that the data decide, and the order of the columns does not.
+        self._order = np.argsort(-np.einsum("kij,kij->i", block.samples, block.samples), kind="stable")
 
-def make_dual(ends: Ints, is_euclidean: bool, radius: float, l1: Floats, steps: Floats) -> Dual:
-    n_bundles, n_links, size = *ends.shape[:2], len(l1)
-    z, mu = np.zeros((n_bundles, n_links, size, size)), np.zeros((n_bundles, size))
-    places, terms = np.empty((2, n_links * size), dtype=np.int64), np.empty((n_links * size, 7))
-    return Dual(ends, is_euclidean, radius, l1, steps, z, mu, np.empty_like(steps), places, terms)
+    def solve(self, roots: Floats, accuracy: float, max_passes: int, team: Team) -> None:
+        """From a gradient step at the block's Ω and W. Entry (i, j) has the steps ``roots[i] * roots[j]``."""
+        self.dual = list_entries(self.dual, self._block, roots, self._workspaces[0])
+        self._ascend(self._rounds, accuracy, max_passes, team)
 
+    def primal(self) -> Floats:
+        """A row for each of ``dual.pairs``, with a last column of zeros."""
+        x = np.zeros((len(self.dual.pairs), len(self.dual.pull)))
+        read_primal(self.dual, x)
+        return x
 
-@kernel
-def aim(dual: Dual, point: Floats) -> None:
-    """Keep z as the start for a new point."""
-    pull, steps, flat = dual.pull.reshape(-1), dual.steps.reshape(-1), point.reshape(-1)
-    for n in range(len(pull)):
-        pull[n] = flat[n] / steps[n]
-    for bundle in range(len(dual.ends)):
-        for link in range(dual.ends.shape[1]):
-            z = dual.z[bundle, link].reshape(-1)
-            for end in range(2 if dual.ends[bundle, link, 1] >= 0 else 1):
-                pull = dual.pull[dual.ends[bundle, link, end]].reshape(-1)
-                for n in range(len(z)):
-                    pull[n] += (2.0 * end - 1.0) * z[n]
+    def certify(self, tol: float, change: float, team: Team, is_last: bool) -> Certificate:
+        """The prox is made no more exact than the last `change` of the iterate warrants."""
+        dual, block = self.dual, self._block
+        goal = max(block.weights.min() * (0.6 * tol / error_units(block).max()) ** 2, 0.01 * change**2, 1e-14)
+        x, z = self._finish(goal, team)
+        write_dual(dual, x, z, block, np.zeros(x.shape[1]))
+        is_diagonal = dual.pairs[:, 0] == dual.pairs[:, 1]
+        is_edge = ~is_diagonal & x.any(axis=1)
+        block.diagonal[dual.pairs[is_diagonal, 0]] = x[is_diagonal, :-1]
 
+        def slack_at(precision: SparseStack) -> float:
+            x[is_edge, :-1], x[is_diagonal, :-1] = precision.values, precision.diagonal.T[dual.pairs[is_diagonal, 0]]
+            return slack(dual, x, z)
 
-@kernel
-def ascend(dual: Dual, bundles: Ints, order: Ints) -> float:
-    """Visit each node of these bundles once. Returns Σ curvature · (change in the prox)², roughly."""
-    change = 0.0
-    for bundle in bundles:
-        for j in order:
-            count = _gather(dual, bundle, j)
-            dual.mu[bundle, j] = _balance(dual, j, count, dual.mu[bundle, j])
-            for n in range(count):
-                change += _set_z(dual, bundle, dual.places[0, n], dual.places[1, n], j, dual.terms[n, _Z])
-    return change
+        precision = SparseStack(dual.pairs[is_edge], x[is_edge, :-1], block.diagonal.T.copy())
+        return bound(precision, slack_at, block, team, self._workspaces, is_last)
 
+    def scores(self, tol: float, team: Team) -> Floats:
+        """The norms of V's columns. Where V is not unique, the mean of what two opposite orders find is fair."""
+        own, fair = self.mu.copy(), np.zeros_like(self.mu)
+        for _ in range(2):
+            self._order, self.mu[:] = self._order[::-1], 0.0
+            for part in self._rounds:
+                self._ascend([part], 0.01 * tol / error_units(self._block).max(), 100, team)
+            fair += 0.5 * self.mu
+        unit = self.dual.ball if self.dual.is_euclidean else 1.0
+        scores: Floats = unit * np.where(unit * np.abs(own - fair) > tol, fair, own).sum(axis=1)
+        return scores
 
-@kernel
-def push(z: Floats, memory: Floats, streak: int) -> int:
-    """Nesterov's momentum, with `memory` for the last z and its last push. Returns the next streak."""
-    agreement = 0.0
-    for n in range(len(z) if streak else 0):
-        agreement += (z[n] - memory[0, n]) * (z[n] - memory[0, n] - memory[1, n])
-    streak = streak + 1 if agreement > 0.0 else 1
-    for n in range(len(z)):
-        memory[0, n], memory[1, n] = z[n], (streak - 1.0) / (streak + 2.0) * (z[n] - memory[0, n])
-        z[n] += memory[1, n]
-    return streak
+    def _finish(self, goal: float, team: Team) -> tuple[Floats, Floats]:
+        """An x, and a z inside the balls, between which the slack is within `goal` if that can be reached."""
+        dual, passes, n_passes = self.dual, self._passes(self._rounds, team), 0
+        errors: list[float] = []
+        while True:
+            x, z = self.primal(), dual.z.copy()
+            fit_to_balls(dual, z, min(8 + n_passes // 4, 40) * dual.is_euclidean, np.empty(len(self.mu)))
+            moved = np.einsum("ln,ln,n->", z - dual.z, z - dual.z, dual.steps[0])
+            errors.append(slack(dual, x, z) + 4.0 * moved)
+            if not errors[-1] > goal or n_passes >= _MAX_PASSES:
+                return x, z
+            # Two nodes that share one strong edge trade μ so slowly that z can circle around them for ever.
+            if len(errors) > 2 and errors[-1] > errors[-3]:
+                self._repeats = min(4 * self._repeats + 20, 2000)
+            changes = list(islice(passes, 8 + n_passes // 2))
+            n_passes += len(changes) if changes[-1] > 1e-15 else _MAX_PASSES
 
+    def _ascend(self, rounds: list[Ints], accuracy: float, max_passes: int, team: Team) -> None:
+        for change in islice(self._passes(rounds, team), max_passes):
+            if change <= accuracy:
+                break
 
-@kernel
-def read_primal(dual: Dual, x: Floats) -> None:
-    for k in range(len(x)):
-        for j in range(len(dual.l1)):
-            for i in range(len(dual.l1)):
-                x[k, j, i] = dual.steps[k, j, i] * soft_threshold(dual.pull[k, j, i], dual.l1[j, i])
+    def _passes(self, rounds: list[Ints], team: Team) -> Iterator[float]:
+        """How far each moves the prox. Around cycles of links z creeps, and momentum is stable there and back."""
+        dual, streak = self.dual, 0
+        past = np.zeros((2, dual.z.size)) if len(rounds) > 1 else None
+        team = team.for_work(20.0 * len(dual.l1) * (len(rounds[0]) - 1))
+        if team.size == 1 and dual.z.size < 10_000_000:
+            rounds = [np.concatenate(rounds)]
+        ways = [(rounds, self._order.copy()), ([part[::-1] for part in rounds[::-1]], self._order[::-1].copy())]
 
+        def run(part: Ints, order: Ints) -> float:
+            team.check()
+            return sum(
+                team.run(lambda n: ascend(dual, part[n :: team.size].copy(), order, self._repeats, *self._rooms[n]))
+            )
 
-@inlined
-def _gather(dual: Dual, bundle: int, j: int) -> int:
-    count, l1 = 0, dual.l1[j]
-    for link in range(dual.ends.shape[1]):
-        a, b, z = dual.ends[bundle, link, 0], dual.ends[bundle, link, 1], dual.z[bundle, link, j]
-        first, second, is_pair, begun = dual.pull[a, j], dual.pull[b, j], b >= 0, count
-        for i in range(len(l1)):
-            dual.places[1, count] = i
-            is_live = (abs(first[i]) > l1[i]) | (is_pair & (abs(second[i]) > l1[i])) | (z[i] != 0.0)
-            count += is_live & (is_pair | (i != j))
-        for n in range(begun, count):
-            i, terms, dual.places[0, n] = dual.places[1, n], dual.terms[n], link
-            terms[_FIRST], terms[_FIRST_STEP] = first[i] + z[i], dual.steps[a, j, i]
-            terms[_SECOND], terms[_SECOND_STEP] = (second[i] - z[i], dual.steps[b, j, i]) if is_pair else (0.0, 0.0)
-            terms[_L1], terms[_OTHER_MU] = l1[i], dual.mu[bundle, i]
-    return count
-
-
-@inlined
-def _set_z(dual: Dual, bundle: int, link: int, i: int, j: int, z: float) -> float:
-    move = z - dual.z[bundle, link, j, i]
-    if move == 0.0:
-        return 0.0
-    dual.z[bundle, link, j, i] = dual.z[bundle, link, i, j] = z
-    for end in range(2 if dual.ends[bundle, link, 1] >= 0 else 1):
-        pull = dual.pull[dual.ends[bundle, link, end]]
-        pull[i, j] = pull[j, i] = pull[j, i] + (2.0 * end - 1.0) * move
-    return move * move * dual.steps[dual.ends[bundle, link, 0], j, i]
-
-
-@inlined
-def _balance(dual: Dual, j: int, count: int, mu: float) -> float:
-    """Newton's method in a bracket, on a norm that falls as μ_j grows."""
-    low, high, enough = -1.0, math.inf, 0.0
-    for attempt in range(60):
-        norm, slope = _column_norm(dual, j, count, mu)
-        excess = norm - dual.ball
-        if abs(excess) <= max(enough, 1e-14 * dual.ball) or (excess < 0.0 and mu == 0.0) or attempt == 59:
-            break
-        enough = enough or 0.05 * min(abs(excess), dual.ball)
-        low, high = (mu, high) if excess > 0.0 else (low, mu)
-        step = excess / slope * (norm / dual.ball if dual.is_euclidean else 1.0) if slope else -math.inf
-        mu = max(mu + step, 0.0)
-        if not low < mu < high:
-            if high == math.inf:  # Rounding has swallowed the step.
-                return low
-            mu = 0.5 * (max(low, 0.0) + high)
-    return mu
-
-
-@compiled
-def _column_norm(dual: Dual, j: int, count: int, mu: float) -> tuple[float, float]:
-    """The dual norm of the column's z at this μ_j, and how fast it falls."""
-    total = slope = 0.0
-    for n in range(count):
-        terms, is_diagonal = dual.terms[n], dual.places[1, n] == j
-        m = mu + (mu if is_diagonal else terms[_OTHER_MU])
-        z, softness = _solve_entry(terms, m if dual.is_euclidean else 0.0, 0.0 if dual.is_euclidean else m)
-        terms[_Z], share = z, z * z if dual.is_euclidean else 1.0
-        total += z * z if dual.is_euclidean else abs(z)
-        slope += (1.0 + is_diagonal) * share / softness if z else 0.0
-    if dual.is_euclidean and total:
-        return math.sqrt(total), slope / math.sqrt(total)
-    return total, slope
-
-
-@inlined
-def _solve_entry(terms: Floats, give: float, play: float) -> tuple[float, float]:
-    """The z nearest 0 at which the link's value is ``give · z ± play``, and minus that equation's slope.
-
-    Each end is the median of three lines in z, so the root is a median of medians of linear roots.
-    """
-    first, second, a, b, l1 = terms[_FIRST], terms[_SECOND], terms[_FIRST_STEP], terms[_SECOND_STEP], terms[_L1]
-    value = a * soft_threshold(first, l1) - b * soft_threshold(second, l1)
-    if abs(value) <= play:
-        return 0.0, 1.0
-    sign = math.copysign(1.0, value)
-    low, high = a * (sign * first - l1), a * (sign * first + l1)
-    below, above = b * (-sign * second - l1), b * (-sign * second + l1)
-    both, only_a, only_b = 1.0 / (a + b + give), 1.0 / (a + give), 1.0 / (b + give) if b else 0.0
-    z = _median(
-        _median((low + below - play) * both, (low - play) * only_a, (low + above - play) * both),
-        _median((below - play) * only_b, 0.0, (above - play) * only_b),
-        _median((high + below - play) * both, (high - play) * only_a, (high + above - play) * both),
-    )
-    softness = give + a * (abs(sign * first - z) > l1) + b * (abs(sign * second + z) > l1)
-    return sign * z, softness or a + b
-
-
-@inlined
-def _median(low: float, middle: float, high: float) -> float:
-    return min(max(middle, low), high)
+        while True:
+            for parts, order in ways:
+                yield math.sqrt(sum(run(part, order) for part in parts))
+            if past is not None:
+                streak = push(dual.z.reshape(-1), past, streak)
+                take(dual, past[1].reshape(dual.z.shape))

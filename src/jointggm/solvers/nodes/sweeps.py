@@ -1,0 +1,50 @@
+"""q = 2: sweeps over the columns with μ fixed, and after each takes μ from a proximal gradient step."""
+
+import math
+
+import numpy as np
+
+from jointggm.arrays import Floats
+from jointggm.runtime.threads import Team
+from jointggm.solvers.glasso.certificate import Certificate
+from jointggm.solvers.glasso.method import Method, Outset, Sweeps
+from jointggm.solvers.nodes.given import GivenNodes, make_room
+from jointggm.solvers.nodes.prox import NodePenalty, NodeProx
+from jointggm.solvers.nodes.splitting import Splitting
+
+_ROUGH_PASSES = 6
+_STIFFEST, _PATIENCE = 100.0, 80  # Past this stiffness, or so many sweeps, splitting is the faster.
+
+
+def node_method(nodes: NodePenalty, outset: Outset) -> Method:
+    return NodeSweeps(nodes, outset) if nodes.is_euclidean and not outset.careful else Splitting(nodes, outset)
+
+
+class NodeSweeps(Sweeps):
+    """The step's length only has to guess how Ω answers a change of μ. A node whose μ swings back gets less."""
+
+    def __init__(self, nodes: NodePenalty, outset: Outset) -> None:
+        block = outset.block
+        self._prox, self._variances = NodeProx(nodes, block, outset.workspaces), block.samples.diagonal(0, 1, 2).T
+        mu = self._prox.mu
+        mu[:] = 0.3 / self._variances.mean(axis=1, keepdims=True) ** 2
+        super().__init__(GivenNodes(nodes.is_hub, mu, make_room(*block.diagonal.shape)), outset, steady=False)
+        self._gains, self._move = np.full((len(mu), 1), 0.4), np.zeros_like(mu)
+
+    def step(self, team: Team) -> float:
+        expected, block, before = super().step(team), self._block, self._prox.mu.copy()
+        if math.isnan(expected) or self._schedule.plan.stiffness > _STIFFEST or self._schedule.plan.number > _PATIENCE:
+            return math.nan
+        roots = np.sqrt(self._gains * block.diagonal / (self._variances * block.weights))
+        self._prox.solve(roots, 0.1 * self._schedule.change, _ROUGH_PASSES, team)
+        move = self._prox.mu - before
+        agreement = (move * self._move).sum(axis=1, keepdims=True)
+        factors = np.where(agreement < 0.0, 0.5, np.where(agreement > 0.0, 1.4, 1.0))
+        self._gains, self._move = np.clip(self._gains * factors, 1e-3, 2.0), move
+        return expected
+
+    def certify(self, tol: float, team: Team, is_last: bool) -> Certificate:
+        return self._prox.certify(tol, self._schedule.change, team, is_last)
+
+    def scores(self, tol: float, team: Team) -> Floats:
+        return self._prox.scores(tol, team)
