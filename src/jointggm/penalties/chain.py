@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from jointggm.arrays import Floats
+from jointggm.penalties.pair import fuse_pair
 from jointggm.runtime.jit import compiled_methods, inlined
 
 
@@ -14,6 +15,9 @@ class Chain(NamedTuple):
     strength: float
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
+        if len(x) == 2:
+            fuse_pair(linear, curvature, l1, self.strength, x)
+            return
         # Whether x_k lies above a positive level depends only on the slopes at that level, where the l1
         # term is linear. So the positive and the negative part each solve a problem without it.
         x[:] = 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.penalties.base import soft_threshold
+from jointggm.penalties.pair import fuse_pair
 from jointggm.runtime.jit import compiled, compiled_methods, inlined
 from jointggm.runtime.simd import LANES, exceeds, load, splat, store
 
@@ -23,6 +24,9 @@ class Fused(NamedTuple):
     strength: float
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
+        if len(x) == 2:
+            fuse_pair(linear, curvature, l1, self.strength, x)
+            return
         order, keys = scratch[0].view(np.int64)[: len(x)], scratch[1]
         mean = strongest = guess = 0.0
         for k in range(len(x)):

@@ -15,6 +15,10 @@ class Group(NamedTuple):
     strength: float
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
+        if len(x) == 1 or self.strength == 0.0:
+            for k in range(len(x)):
+                x[k] = soft_threshold(linear[k], l1 + self.strength) * (1.0 / curvature[k])
+            return
         pull = scratch[0]
         guess = 0.0
         for k in range(len(x)):
