@@ -27,6 +27,7 @@ SUITES = [
     "scale",
     "cluster",
     "startup",
+    "corners",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

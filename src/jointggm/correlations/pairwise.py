@@ -17,9 +17,11 @@ def pearson(rows: Floats, observed: Bools | None, out: Floats | None = None) -> 
     if observed is None:
         products *= 1.0 / len(rows)
         return products
-    seen = observed.astype(float)
-    counts, sums = np.maximum(pair_counts(observed), 1.0), rows.T @ seen
-    squares = (rows * rows).T @ seen - sums * sums / counts
+    # Take what the rows with gaps lack from the sums over all rows.
+    gappy = _gappy(observed)
+    some, gaps, counts = rows[gappy], 1.0 - observed[gappy], np.maximum(pair_counts(observed), 1.0)
+    sums = (np.ones(len(rows)) @ rows)[:, None] - some.T @ gaps
+    squares = products.diagonal()[:, None] - (some * some).T @ gaps - sums * sums / counts
     spreads = np.sqrt(np.maximum(squares * squares.T, 0.0))
     products -= sums * sums.T / counts
     products /= np.where(spreads > 1e-7 * counts, spreads, np.inf)
@@ -27,13 +29,19 @@ def pearson(rows: Floats, observed: Bools | None, out: Floats | None = None) -> 
 
 
 def pair_counts(observed: Bools) -> Floats:
-    seen = observed.astype(np.float32 if len(observed) < 2**24 else float)
-    return (seen.T @ seen).astype(float)
+    seen = observed[_gappy(observed)].astype(np.float32 if len(observed) < 2**24 else float)
+    return (seen.T @ seen).astype(float) + (len(observed) - len(seen))
+
+
+def _gappy(observed: Bools) -> Bools:
+    is_gappy = np.zeros(len(observed), dtype=bool)
+    is_gappy[np.flatnonzero(~observed) // observed.shape[1]] = True
+    return is_gappy
 
 
 def usual_count(counts: Floats, measured: Bools) -> float:
     """The mean over the pairs of measured variables."""
-    counts, size = counts[np.ix_(measured, measured)], int(measured.sum())
+    counts, size = counts if measured.all() else counts[np.ix_(measured, measured)], int(measured.sum())
     return float(counts.sum() - counts.trace()) / (size * (size - 1)) if size > 1 else float(counts.sum())
 
 

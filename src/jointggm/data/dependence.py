@@ -18,9 +18,9 @@ def thinned(rows: Floats) -> Floats:
 
 
 def are_autocorrelated(groups: list[Floats]) -> bool:
-    """Whether neighbouring rows are alike, clearly beyond chance."""
+    """Whether neighbouring rows are alike, clearly beyond chance. The columns are standardised."""
     n_rows = sum(map(len, groups))
-    likeness = sum(len(rows) * np.vdot(rows[1:], rows[:-1]) / max(rows.shape[1], 1) for rows in map(thinned, groups))
+    likeness = sum(len(rows) * np.vdot(rows[1:], rows[:-1]) / max(np.vdot(rows, rows), 1.0) for rows in groups)
     return bool(abs(likeness) / n_rows > max(0.15, 3.5 / math.sqrt(n_rows)))
 
 

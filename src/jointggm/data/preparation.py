@@ -13,8 +13,8 @@ from jointggm.correlations.gram import Gram, empty_covariances
 from jointggm.correlations.polychoric import polychoric
 from jointggm.correlations.ranks import Ranking, kendall
 from jointggm.data import dependence
-from jointggm.data.covariates import regress_out
 from jointggm.data.sample import Sample, check_group_sizes
+from jointggm.data.standardising import standardise
 from jointggm.data.summary import Summary, fitted_scales, unmeasured_notes
 from jointggm.errors import InputError, listing
 from jointggm.runtime.threads import Team
@@ -96,21 +96,24 @@ def summarise(sample: Sample, recipe: Recipe, team: Team, remedy: str = "") -> S
 def _prepare(sample: Sample, members: Ints, correlation: str) -> _Group:
     rows, runs = sample.values.take(members, axis=0), sample.runs(members)
     design = None if sample.covariates is None else sample.covariates[members]
-    missing, spent = np.isnan(rows), 0
+    spent = 0
     if sample.is_series:
         for run in runs:
-            own = _standardise(rows[run], missing[run], None if design is None else design[run])
-            missing[run] |= own.variances == 0.0
+            own = _standardise(rows[run], None if design is None else design[run])
+            rows[run][:, own.variances == 0.0] = np.nan
+            rows[run][False if own.observed is None else ~own.observed] = np.nan
             spent += 1 + own.spent
         design, spent = None, spent - 1
     if correlation == "pearson":
-        group = _standardise(rows, missing, design)
+        group = _standardise(rows, design)
     else:
-        ranking = Ranking.of(np.where(missing, np.nan, rows))
-        group = _standardise(ranking.normal_scores(), missing, None)
+        ranking = Ranking.of(rows)
+        scores = np.where(np.isnan(rows), np.nan, ranking.normal_scores())
+        group = _standardise(scores if design is None else scores.copy(), None)
         if design is not None:
-            scores, group = group.rows, _standardise(group.rows.copy(), missing, design)
-            group.explained = scores - group.rows * np.sqrt(group.variances)
+            plain, group = group, _standardise(scores, design)
+            group.variances = group.variances / np.where(plain.variances > 0.0, plain.variances, 1.0)
+            group.explained = plain.rows - group.rows * np.sqrt(group.variances)
         group.ranking = ranking
     if sample.is_series or correlation != "pearson":  # The data's units are gone.
         group.variances = np.sign(group.variances)
@@ -118,28 +121,8 @@ def _prepare(sample: Sample, members: Ints, correlation: str) -> _Group:
     return group
 
 
-def _standardise(rows: Floats, missing: Bools, design: Floats | None) -> _Group:
-    """Overwrites `rows`."""
-    observed, counts = None, np.full(rows.shape[1], float(len(rows)))
-    if missing.any():
-        observed = ~missing
-        np.copyto(rows, 0.0, where=missing)
-        counts = np.maximum(np.count_nonzero(observed, axis=0), 1.0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        means = np.ones(len(rows)) @ rows / counts
-        rows -= means
-        if observed is not None:
-            np.copyto(rows, 0.0, where=missing)
-        variances = np.einsum("ni,ni->i", rows, rows) / counts
-        # What is left of a constant after centring is its mean's rounding error.
-        variances[np.sqrt(variances) <= np.abs(means) * counts * np.finfo(float).eps / 2] = 0.0
-        spent = 0
-        if design is not None and np.isfinite(variances).all():
-            spent, left = regress_out(rows, observed, design), np.einsum("ni,ni->i", rows, rows) / counts
-            variances = np.where((variances > 0.0) & (left > 1e-16 * variances), left, 0.0)
-        rows *= np.divide(1.0, np.sqrt(variances), out=np.zeros_like(variances), where=variances > 0.0)
-    if observed is not None and (counts[variances > 0.0] == len(rows)).all():
-        observed = None
+def _standardise(rows: Floats, design: Floats | None) -> _Group:
+    observed, means, variances, spent = standardise(rows, design)
     return _Group(rows, observed, means, variances, [], spent)
 
 
@@ -182,7 +165,7 @@ def _latent(group: _Group, correlation: str, team: Team) -> Floats:
     elif correlation == "kendall":
         matrix = np.sin(0.5 * np.pi * kendall(group.ranking, team))
     else:
-        ranks = _standardise(group.ranking.quantiles.T.copy(), group.ranking.levels.T < 0, None)
+        ranks = _standardise(np.where(group.ranking.levels < 0, np.nan, group.ranking.quantiles).T.copy(), None)
         matrix = 2.0 * np.sin(np.pi / 6.0 * pairwise.pearson(ranks.rows, ranks.observed))
     if group.explained is not None:
         counts = len(group.rows) if group.observed is None else np.maximum(pairwise.pair_counts(group.observed), 1.0)
@@ -217,7 +200,7 @@ def _notes(
     sample: Sample, groups: list[_Group], effective: Floats, serial: bool, is_wide: bool, remedy: str
 ) -> list[str]:
     notes, labels = [], sample.groups.labels
-    gaps = [np.count_nonzero(~g.observed & (g.variances > 0.0)) for g in groups if g.observed is not None]
+    gaps = [np.count_nonzero(~g.observed[:, g.variances > 0.0]) for g in groups if g.observed is not None]
     if gaps:
         ours = (
             "Among so many variables, each counts as its group's mean"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,12 @@ def distinct_names(names: Sequence[Any]) -> list[str]:
 
 
 def default_names(count: int) -> list[str]:
-    return [f"x{i}" for i in range(count)]
+    return list(_default_names(count))
+
+
+@lru_cache(maxsize=4)
+def _default_names(count: int) -> tuple[str, ...]:
+    return tuple(f"x{i}" for i in range(count))
 
 
 def _frame_values(frame: pd.DataFrame, names: list[str]) -> Any:

@@ -272,8 +272,8 @@ class NetworkEstimator(BaseEstimator):
             plain_labels(summary.groups.labels),
             pairs,
             weights,
-            {name: np.broadcast_to(values, weights.shape) for name, values in edge_values.items()},
-            {name: np.broadcast_to(values, summary.scales.shape) for name, values in nodes.items()},
+            {name: _spread(values, weights.shape) for name, values in edge_values.items()},
+            {name: _spread(values, summary.scales.shape) for name, values in nodes.items()},
             self._settings(summary) | {"weight": "partial correlation"} | info,
         )
 
@@ -294,6 +294,10 @@ class NetworkEstimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         return state | {"_dense": {}} if "_dense" in state else state
+
+
+def _spread(values: Floats, shape: tuple[int, ...]) -> Floats:
+    return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 def warn_about(networks: list[Network]) -> None:

@@ -55,6 +55,7 @@ class Team:
         self._sent: dict[int, tuple[Any, Any]] = {}  # What its workers hold, by identity.
         self._pool = ThreadPoolExecutor(size - 1, thread_name_prefix="jointggm") if size > 1 else None
         self._cancelled = cancelled or threading.Event()
+        self._alone = self if size == 1 and client is None else Team(1, self._cancelled)
 
     def check(self) -> None:
         """Stop if another member failed or was interrupted. Long loops call this between kernels."""
@@ -63,7 +64,7 @@ class Team:
 
     def alone(self) -> "Team":
         """A team of only the calling thread, for work nested in `run` or `map`. It stops with this one."""
-        return Team(1, self._cancelled)
+        return self._alone
 
     def for_work(self, nanoseconds: float) -> "Team":
         """This team, or the caller alone if the work would be over before the others had joined in."""
@@ -91,16 +92,21 @@ class Team:
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """``[function(item) for item in items]``, each item going to the next member that is free."""
+        if self.size == 1 or len(items) < 2:
+            return [self._checked(function, item) for item in items]
         results: dict[int, R] = {}
         pending = iter(range(len(items)))
 
         def work(member: int) -> None:
             for index in pending:
-                self.check()
-                results[index] = function(items[index])
+                results[index] = self._checked(function, items[index])
 
-        (self if len(items) > 1 else self.alone()).run(work)
+        self.run(work)
         return [results[index] for index in range(len(items))]
+
+    def _checked(self, function: Callable[[T], R], item: T) -> R:
+        self.check()
+        return function(item)
 
     @property
     def width(self) -> int:
@@ -205,17 +211,18 @@ def _single_threaded_blas() -> Iterator[None]:
 
     The setting is the whole process's, so the last of several overlapping fits restores what the first found.
     """
+    libraries = _controller().lib_controllers
     with _blas_lock:
-        _blas_users.append(_blas_users[0] if _blas_users else _controller().limit(limits=None))
+        _blas_users.append(_blas_users[0] if _blas_users else [library.num_threads for library in libraries])
+        for library in libraries:
+            library.set_num_threads(1)
     try:
-        with _controller().limit(limits=1, user_api="blas"):
-            yield
+        yield
     finally:
         with _blas_lock:
             found = _blas_users.pop()
-            if not _blas_users:
-                with found:  # Leaving it restores the limits.
-                    pass
+            for library, count in zip([] if _blas_users else libraries, found, strict=False):
+                library.set_num_threads(count)
 
 
 @cache

@@ -19,10 +19,29 @@ class Adjacency(NamedTuple):
 
     @classmethod
     def of(cls, stack: SparseStack) -> "Adjacency":
-        rows = stack.pairs.ravel()
-        order = np.argsort(rows.astype(np.min_scalar_type(stack.diagonal.shape[1])), kind="stable")
-        starts = np.searchsorted(rows[order], np.arange(stack.diagonal.shape[1] + 1))
-        return cls(starts, rows[order ^ 1], stack.values.take(order >> 1, axis=0))
+        count, (n_groups, size) = 2 * len(stack.pairs), stack.diagonal.shape
+        starts, columns, values = np.zeros(size + 2, np.int64), np.empty(count, np.int64), np.empty((count, n_groups))
+        _sort_by_row(
+            np.ascontiguousarray(stack.pairs), np.ascontiguousarray(stack.values), cls(starts, columns, values)
+        )
+        return cls(starts[:-1], columns, values)
+
+
+@kernel
+def _sort_by_row(pairs: Ints, values: Floats, adjacency: Adjacency) -> None:
+    """A counting sort, for which `starts` has one place more."""
+    starts = adjacency.starts
+    for n in range(len(pairs)):
+        starts[pairs[n, 0] + 2] += 1
+        starts[pairs[n, 1] + 2] += 1
+    for i in range(2, len(starts)):
+        starts[i] += starts[i - 1]
+    for n in range(len(pairs)):
+        for end in range(2):
+            place = starts[pairs[n, end] + 1]
+            adjacency.columns[place], starts[pairs[n, end] + 1] = pairs[n, 1 - end], place + 1
+            for k in range(values.shape[1]):
+                adjacency.values[place, k] = values[n, k]
 
 
 def which_are_definite(stack: SparseStack) -> list[bool]:

@@ -48,12 +48,10 @@ class Workspace(NamedTuple):
 
 
 def make_workspace(n_groups: int, width: int) -> Workspace:
-    def by_position() -> Floats:
-        return np.zeros((width, n_groups))
-
+    x, previous_x, velocity, linear, diagonal = np.zeros((5, width, n_groups))
     members, slots, order, candidates = np.empty((4, width), dtype=np.int64)
-    l1, excess, factors = aligned_zeros(3, width)
-    product, previous_product, gradient = aligned_zeros(3, n_groups, width)
+    rows = aligned_zeros(3, n_groups + 1, width)
+    (l1, excess, factors), (product, previous_product, gradient) = rows[:, 0], rows[:, 1:]
     by_group = aligned_zeros(6, padded(n_groups))[:, :n_groups]
     gain, previous_gain, penalty_share, prox_linear, prox_curvature, prox_x = by_group
     gathered = padded(int(GATHER_BELOW * width))
@@ -61,11 +59,11 @@ def make_workspace(n_groups: int, width: int) -> Workspace:
         members=members,
         slots=slots,
         order=order,
-        x=by_position(),
-        previous_x=by_position(),
-        velocity=by_position(),
-        linear=by_position(),
-        diagonal=by_position(),
+        x=x,
+        previous_x=previous_x,
+        velocity=velocity,
+        linear=linear,
+        diagonal=diagonal,
         l1=l1,
         gram=aligned_empty(n_groups * gathered * gathered),
         product=product,

@@ -1,6 +1,7 @@
 """Plans each sweep from how the earlier ones went. The plan affects only the speed, never the certificate."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -72,10 +73,10 @@ class Schedule:
         return int(min(max(2 ** round(math.log2(len(self._block.sizes) / max(neighbours, 1.0))), 4), MAX_PANEL))
 
     def _panels(self, width: int, unlinked: bool) -> tuple[Ints, Ints]:
-        sizes, members, size = self._block.sizes, self._block.members, len(self._block.sizes)
-        panels, lengths = np.empty((size, width), dtype=np.int64), np.zeros(size, dtype=np.int64)
-        count = _fill_panels(sizes * unlinked, members, np.arange(size), np.full(size, -1), panels, lengths)
-        return panels[:count], lengths[:count]
+        block = self._block
+        return (
+            _unlinked_panels(block.sizes, block.members, width) if unlinked else _plain_panels(len(block.sizes), width)
+        )
 
     def _next_relaxation(self) -> float:
         """Young's best factor while slow sweeps keep one direction, and less when they oscillate."""
@@ -102,6 +103,18 @@ class Schedule:
             self._rates.clear()
             return max(2.0 - 1.3 * (2.0 - factor), 1.0)
         return factor
+
+
+@lru_cache(maxsize=256)
+def _plain_panels(size: int, width: int) -> tuple[Ints, Ints]:
+    return _unlinked_panels(np.zeros(size, dtype=np.int64), np.empty((0, size), dtype=np.int64), width)
+
+
+def _unlinked_panels(sizes: Ints, members: Ints, width: int) -> tuple[Ints, Ints]:
+    size = len(sizes)
+    panels, lengths = np.empty((size, width), dtype=np.int64), np.zeros(size, dtype=np.int64)
+    count = _fill_panels(sizes, members, np.arange(size), np.full(size, -1), panels, lengths)
+    return panels[:count], lengths[:count]
 
 
 @kernel

@@ -62,6 +62,8 @@ def linked(pairs: Ints, size: int) -> Ints:
 
 def bundles(labels: Ints) -> list[Ints]:
     """The variables of each block, largest first. Small components share a block or join a much larger one."""
+    if not labels.any():
+        return [np.arange(len(labels))]
     sizes = np.bincount(labels)[labels]
     variables = np.lexsort((labels, -sizes))
     boundaries = np.append(np.flatnonzero(np.diff(labels[variables])) + 1, len(labels))
