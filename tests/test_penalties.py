@@ -2,10 +2,12 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from oracles import PENALTIES, coupling, minimise
+from scipy.optimize import isotonic_regression
 
 from jointggm.penalties import EDGE_PENALTIES
-from jointggm.penalties.base import make_scratch
+from jointggm.penalties.base import doubt, make_scratch
 from jointggm.runtime.jit import kernel
+from jointggm.runtime.simd import LANES, splat, store
 
 
 @kernel
@@ -103,3 +105,36 @@ def test_a_strong_fusion_gives_exactly_equal_values(name):
     x = prox(name, 1e4, linear + 1.0, curvature, 0.1)
     assert (x == x[:, :1]).all()
     np.testing.assert_allclose(x[:, 0], (linear + 0.9).sum(axis=1) / curvature.sum(axis=1))
+
+
+@pytest.mark.parametrize("n_groups", [81, 200, 1000])
+@pytest.mark.parametrize("outlier", [0.0, 1e6])
+def test_fused_prox_of_many_groups_is_an_isotonic_regression(n_groups, outlier):
+    linear, _ = draw(n_groups, n_groups, count=6)
+    linear[:, 0] += outlier
+    linear[5] = 0.7
+    found = prox("fused", 0.5 / n_groups, linear, np.ones_like(linear), 0.1)
+    for row, x in zip(linear, found, strict=True):
+        order = np.argsort(row)
+        level = isotonic_regression(row[order] - 0.5 / n_groups * (2 * np.arange(n_groups) - n_groups + 1)).x
+        np.testing.assert_allclose(x[order], level - level.clip(-0.1, 0.1), atol=1e-9)
+
+
+@kernel
+def _doubts(penalty, gradient, l1, out):
+    for start in range(0, len(out), LANES):
+        store(out, start, doubt(penalty, gradient, start, splat(l1)))
+
+
+@pytest.mark.parametrize("name", PENALTIES)
+@pytest.mark.parametrize("n_groups", [1, 2, 5, 30])
+@pytest.mark.parametrize("l1", [0.0, 0.5, 1.5, np.inf])
+def test_the_quick_test_for_zero_misses_no_edge(name, n_groups, l1):
+    linear, curvature = draw(n_groups, n_groups, count=400)
+    linear *= np.linspace(0.0, 1.0, 400)[:, None]
+    strength, doubts = strength_for(name, n_groups), np.empty(400)
+    _doubts(EDGE_PENALTIES[name](strength), linear.T.copy(), l1, doubts)
+    is_edge = np.abs(prox(name, strength, linear, curvature, l1)).max(axis=1) > 1e-12
+    assert (doubts[is_edge] > 0.0).all()
+    if name in ("group", "chain"):
+        assert not (doubts[~is_edge] > 1e-9).any()

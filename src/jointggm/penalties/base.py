@@ -1,10 +1,10 @@
 """What a solver needs of an edge penalty."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 from jointggm.arrays import Floats
 from jointggm.runtime.jit import inlined, overridable
-from jointggm.runtime.simd import LANES, aligned_zeros, padded
+from jointggm.runtime.simd import LANES, aligned_zeros, load, magnitude, maximum, padded, splat
 
 
 def make_scratch(n_groups: int) -> Floats:
@@ -27,6 +27,19 @@ class EdgePenalty(Protocol):
 
     def radius(self) -> float:
         """A number r with φ(x) ≥ r ‖x‖₂ everywhere. The larger it is, the fewer zeros need a call of `prox`."""
+
+
+@overridable
+def doubt(self: EdgePenalty, gradient: Floats, start: int, l1: Any) -> Any:
+    """A vector that is positive unless zero is surely optimal, for `LANES` columns of a (K, width) gradient.
+
+    This tests the ball of `radius`. A penalty that has a better test overrides it.
+    """
+    excess, zero = splat(-(self.radius() ** 2)), splat(0.0)
+    for k in range(len(gradient)):
+        beyond = maximum(magnitude(load(gradient[k], start)) - l1, zero)
+        excess = excess + beyond * beyond
+    return excess
 
 
 @overridable

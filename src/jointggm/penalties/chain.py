@@ -1,11 +1,12 @@
 """The chain penalty: an edge tends to keep its value from one ordered group to the next."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jointggm.arrays import Floats
 from jointggm.penalties.pair import fuse_pair
 from jointggm.runtime.jit import compiled_methods, inlined
+from jointggm.runtime.simd import load, maximum, minimum, splat
 
 
 @compiled_methods
@@ -29,6 +30,15 @@ class Chain(NamedTuple):
 
     def radius(self) -> float:
         return 0.0
+
+    def doubt(self, gradient: Floats, start: int, l1: Any) -> Any:
+        """Zero is optimal if each link can take some tension that the l1 terms before it leave."""
+        low = high = excess = splat(0.0)
+        for k in range(len(gradient)):
+            pull, limit = load(gradient[k], start), splat(self.strength * (k + 1 < len(gradient)))
+            low, high = maximum(low + pull - l1, splat(0.0) - limit), minimum(high + pull + l1, limit)
+            excess = maximum(low - high, excess)
+        return excess
 
 
 @inlined

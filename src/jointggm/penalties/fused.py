@@ -1,14 +1,15 @@
 """The fused penalty: an edge tends to have one value in all groups."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.penalties.base import soft_threshold
 from jointggm.penalties.pair import fuse_pair
-from jointggm.runtime.jit import compiled, compiled_methods, inlined
-from jointggm.runtime.simd import LANES, exceeds, load, splat, store
+from jointggm.runtime.jit import compiled_methods, inlined
+from jointggm.runtime.simd import load, magnitude, maximum, minimum, splat
+from jointggm.runtime.sorting import sort_descending
 
 
 @compiled_methods
@@ -32,13 +33,13 @@ class Fused(NamedTuple):
         for k in range(len(x)):
             mean += curvature[k] / len(x)
             strongest, guess = max(strongest, abs(linear[k])), max(guess, abs(x[k]))
-        if strongest <= l1 or (len(x) > LANES and _is_surely_zero(linear, len(x), strongest, l1, self.strength)):
+        if strongest <= l1:
             x[:] = 0.0
             return
         for k in range(len(x)):
             near = x[k] if guess > 0.0 else 0.5 * soft_threshold(linear[k], l1) / curvature[k]
             order[k], keys[k] = k, linear[k] + (mean - curvature[k]) * near
-        _sort(order, scratch)
+        sort_descending(order, scratch)
         for _ in range(10 * len(x)):
             _regress(order, linear, curvature, l1, self.strength, x, scratch)
             if not _sort_pools(order, linear, curvature, x, 1e-14 * strongest, scratch):
@@ -47,21 +48,23 @@ class Fused(NamedTuple):
     def radius(self) -> float:
         return 0.0
 
+    def doubt(self, gradient: Floats, start: int, l1: Any) -> Any:
+        """Zero is optimal if no m groups pull harder, on average, than l1 + strength (K − m).
 
-@inlined
-def _is_surely_zero(linear: Floats, n_groups: int, strongest: float, l1: float, strength: float) -> bool:
-    """Zero is optimal if no m groups pull harder, on average, than l1 + strength (K − m).
-
-    The largest pull and the pulls' variance each bound that average, with no sort.
-    """
-    mean = squares = 0.0
-    for k in range(n_groups):
-        mean, squares = mean + linear[k] / n_groups, squares + linear[k] ** 2 / n_groups
-    holds = abs(mean) <= l1
-    for m in range(1, n_groups):
-        limit = l1 + strength * (n_groups - m)
-        holds &= (strongest <= limit) | ((squares - mean**2) * (n_groups - m) <= m * (limit - abs(mean)) ** 2)
-    return holds
+        The largest pull and the pulls' variance each bound that average, with no sort.
+        """
+        n_groups = len(gradient)
+        mean = variance = strongest = splat(0.0)
+        for k in range(n_groups):
+            pull = load(gradient[k], start)
+            mean, variance, strongest = mean + pull, variance + pull * pull, maximum(strongest, magnitude(pull))
+        mean = magnitude(mean) / splat(n_groups)
+        variance, excess = variance / splat(n_groups) - splat(1.0 - 1e-12) * mean * mean, mean - l1
+        for m in range(1, n_groups):
+            limit = l1 + splat(self.strength * (n_groups - m))
+            by_variance = variance * splat(n_groups - m) - splat(m) * (limit - mean) * (limit - mean)
+            excess = maximum(minimum(strongest - limit, by_variance), excess)
+        return excess
 
 
 @inlined
@@ -110,29 +113,6 @@ def _sort_pools(order: Ints, linear: Floats, curvature: Floats, x: Floats, round
                 m += 1
             for n in range(start, m):
                 scratch[1, n - start] = linear[order[n]] - curvature[order[n]] * level
-            _sort(order[start:m], scratch)
+            sort_descending(order[start:m], scratch)
         m += 1
     return changed
-
-
-@compiled
-def _sort(items: Ints, scratch: Floats) -> None:
-    """Order the items by descending key, ``scratch[1]``, counting for each the keys above it.
-
-    That is quadratic, but has no branch, and stays a small part of a coordinate's cost up to K in the thousands.
-    """
-    keys, ranks, unsorted, ties = scratch[1], scratch[2], scratch[3].view(np.int64), scratch[4].view(np.int64)
-    for first in range(0, len(items), 2 * LANES):
-        low, high = load(keys, first), load(keys, first + LANES)
-        above_low = above_high = splat(0.0)
-        for n in range(len(items)):
-            above_low = above_low + exceeds(splat(keys[n]), low)
-            above_high = above_high + exceeds(splat(keys[n]), high)
-        store(ranks, first, above_low)
-        store(ranks, first + LANES, above_high)
-    for n in range(len(items)):
-        unsorted[n], ties[n] = items[n], 0
-    for n in range(len(items)):
-        rank = np.uint64(ranks[n])
-        items[min(np.int64(rank) + ties[rank], len(items) - 1)] = unsorted[n]
-        ties[rank] += 1

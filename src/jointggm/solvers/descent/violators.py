@@ -3,23 +3,19 @@
 import math
 
 from jointggm.arrays import Floats
-from jointggm.penalties.base import EdgePenalty, at_variable
+from jointggm.penalties.base import EdgePenalty, at_variable, doubt
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.selection import keep_highest
-from jointggm.runtime.simd import LANES, lane_max, load, magnitude, maximum, splat, store
+from jointggm.runtime.simd import LANES, lane_max, load, maximum, splat, store
 from jointggm.solvers.descent.workspace import Workspace
 
 
 @compiled
-def find_candidates(l1: Floats, radius: float, length: int, work: Workspace) -> int:
-    """List the i < `length` whose gradient, soft-thresholded, leaves the ball in which zero is surely optimal."""
-    gradient, zero, count = work.gradient, splat(0.0), 0
-    n_groups, width = gradient.shape
+def find_candidates(penalty: EdgePenalty, l1: Floats, length: int, work: Workspace) -> int:
+    """List the i < `length` at which, by `work.gradient`, zero may not be optimal."""
+    count = 0
     for start in range(0, length, LANES):
-        threshold, excess = load(l1, start), splat(-radius * radius)
-        for k in range(n_groups):
-            beyond = maximum(magnitude(load(gradient, k * width + start)) - threshold, zero)
-            excess = excess + beyond * beyond
+        excess = maximum(doubt(penalty, work.gradient, start, load(l1, start)), splat(0.0))
         if lane_max(excess) > 0.0:
             store(work.excess, start, excess)
             for i in range(start, min(start + LANES, length)):
@@ -55,7 +51,7 @@ def admit_violators(
         for k in range(n_groups):
             work.gradient[k, work.members[m]] = 0.0
     count, total = 0, 0.0
-    for n in range(find_candidates(l1, penalty.radius(), len(l1), work)):
+    for n in range(find_candidates(penalty, l1, len(l1), work)):
         i = work.candidates[n]
         least = math.inf
         for k in range(n_groups):

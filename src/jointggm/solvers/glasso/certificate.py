@@ -133,7 +133,7 @@ def _project(penalty: EdgePenalty, block: Block, first: int, step: int, work: Wo
                 store(work.gradient[k], i, weight * (load(sample, i) - load(row, i)))
             for m in range(size):
                 work.gradient[k, work.members[m]] = 0.0
-        for n in range(find_candidates(l1, penalty.radius(), j, work)):
+        for n in range(find_candidates(penalty, l1, j, work)):
             work.members[size] = work.candidates[n]
             work.x[size] = 0.0
             size += 1

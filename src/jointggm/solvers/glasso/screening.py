@@ -89,7 +89,7 @@ def _link(
             for i in range(length):
                 gradient[i] = weight * row[i]
         thresholds = l1[j % len(l1)][left:]
-        for n in range(find_candidates(thresholds, penalty.radius(), length, work)):
+        for n in range(find_candidates(penalty, thresholds, length, work)):
             i = work.candidates[n]
             one, other = _root(parents, left + i), _root(parents, j)
             if one != other and first_step(penalty, i, thresholds[i], work) > 0.0:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
+from jointggm.penalties.group import Group
 from jointggm.runtime import memory
 from jointggm.runtime.jit import inlined, kernel
 from jointggm.runtime.simd import aligned_empty, aligned_zeros, padded
@@ -45,7 +46,7 @@ def _find_pairs(block: Block, pairs: Ints, work: Workspace) -> int:
                 work.gradient[k, i] = _gradient(block, k, i, j)
         for m in range(block.sizes[j]):
             work.gradient[0, block.members[m, j]] = np.inf
-        for n in range(find_candidates(block.l1[j % len(block.l1)], 0.0, j, work)):
+        for n in range(find_candidates(Group(0.0), block.l1[j % len(block.l1)], j, work)):
             pairs[count, 0], pairs[count, 1] = work.candidates[n], j
             count += 1
         if block.fuse_diagonal:

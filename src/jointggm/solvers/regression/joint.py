@@ -221,7 +221,7 @@ def _gradient(job: _Job, i: int, size: int, work: Workspace) -> None:
 def _certify(penalty: Coupling, job: _Job, i: int, l1: Floats, size: int, work: Workspace) -> None:
     """The duality gap at the residual, shrunk until it is dual feasible."""
     largest = 1.0
-    for n in range(find_candidates(l1, penalty.radius(), len(l1), work)):
+    for n in range(find_candidates(penalty, l1, len(l1), work)):
         largest = max(largest, penalty.dual_norm(work.gradient, work.candidates[n], l1[work.candidates[n]]))
     gap = 0.0
     for k in range(len(job.weights)):
