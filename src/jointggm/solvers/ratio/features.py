@@ -1,6 +1,7 @@
 """The features of all pairs u ≤ v, numbered as by `numpy.triu_indices`. Each pair has `width` of them."""
 
 from functools import cached_property
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -26,7 +27,10 @@ class Monomials:
         self.n_rows, size = rows.shape
         self._exponents = [(a, b) for a in range(1, degree or 2) for b in range(1, (degree or 2) - a + 1)]
         self._singles = [2] if degree is None else list(range(1, degree + 1))
-        self._powers = np.cumprod(np.broadcast_to(rows.T, (degree or 2, size, self.n_rows)), axis=0)
+        self._powers = np.empty((degree or 2, size, self.n_rows))
+        self._powers[0] = rows.T
+        for lower, higher in pairwise(self._powers):
+            np.multiply(lower, self._powers[0], out=higher)
         self._width = max(len(self._exponents), len(self._singles))
         self._u, self._v = np.triu_indices(size)
 
@@ -38,8 +42,11 @@ class Monomials:
                 sums[n] = products.take(self._places[0])
                 if a < b:
                     sums[self._exponents.index((b, a))] = products.take(self._places[1])
-        singles = np.flatnonzero(self._u == self._v)
-        sums[:, singles] = self.of(singles).dot(weights).T
+        size = len(powers[0])
+        singles = np.arange(size) * (2 * size - np.arange(size) + 1) // 2
+        sums[:, singles] = 0.0
+        for n, a in enumerate(self._singles):
+            sums[n, singles] = self._powers[a - 1] @ weights
         return sums.T
 
     def of(self, pairs: Ints) -> Floats:

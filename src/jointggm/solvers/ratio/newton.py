@@ -12,6 +12,9 @@ import scipy.linalg
 from jointggm.arrays import Floats
 
 
+_SINGLE = 1e5  # Below this trace of the Hessian, single precision gives nearly the same step in half the time.
+
+
 class Subproblem(NamedTuple):
     features: Floats  # (n_pairs, width, n_rows) F
     target: Floats  # (n_pairs, width)
@@ -53,14 +56,7 @@ def step(problem: Subproblem, point: Point) -> tuple[Point, float]:
     n_rows, weights = len(point.weights), point.weights
     mismatch = point.logits - point.theta.ravel() @ problem.features.reshape(-1, n_rows)
     mismatch -= weights @ mismatch
-    factors, roots = _curvature_factors(problem, point), np.sqrt(weights)
-    factors -= (factors @ weights)[:, None]
-    scaled = factors * roots
-    if len(scaled) < n_rows:
-        response = _solve_with_identity(scaled @ scaled.T, scaled @ (roots * mismatch))
-    else:
-        response = scaled @ _solve_with_identity(scaled.T @ scaled, roots * mismatch)
-    direction = response @ factors - mismatch
+    direction = _explained(_curvature_factors(problem, point), weights, mismatch, problem.ridge) - mismatch
     decrement = -float((weights * mismatch) @ direction)
     # The model does not see rows of tiny weight, and must not lift one above all the others.
     rising = direction > 1.0
@@ -80,13 +76,28 @@ def _curvature_factors(problem: Subproblem, point: Point) -> Floats:
     if factors.shape[1] > 1:
         unit, root = point.pull[active] / lengths(point.pull[active])[:, None], np.sqrt(point.kept[active])[:, None]
         factors = root[:, :, None] * factors + ((1.0 - root) * unit)[:, :, None] * (unit[:, None] @ factors)
-    scaled: Floats = factors.reshape(-1, len(point.weights)) * problem.ridge**-0.5
-    return scaled
+    return factors.reshape(-1, len(point.weights))
+
+
+def _explained(factors: Floats, weights: Floats, mismatch: Floats, ridge: float) -> Floats:
+    """The weighted ridge regression of the mismatch on the factors, in whichever dimension is smaller. It overwrites them."""
+    roots = np.sqrt(weights / ridge)
+    factors -= (factors @ weights)[:, None]
+    scaled = factors * roots
+    if np.vdot(scaled, scaled) < _SINGLE:
+        scaled = scaled.astype(np.float32)
+    if len(scaled) < len(weights):
+        response = _solve_with_identity(scaled @ scaled.T, factors @ (roots * roots * mismatch))
+    else:
+        response = factors @ (roots * _solve_with_identity(scaled.T @ scaled, roots * mismatch))
+    explained: Floats = response @ factors
+    return explained
 
 
 def _solve_with_identity(gram: Floats, right: Floats) -> Floats:
-    if not len(gram):
+    if not len(gram) or not (size := np.abs(right).max()):
         return right
     gram.flat[:: len(gram) + 1] += 1.0 + 1e-15 * gram.trace()
-    solution: Floats = scipy.linalg.lapack.dposv(gram.T, right, lower=True, overwrite_a=True)[1]
+    solve = scipy.linalg.get_lapack_funcs("posv", [gram])
+    solution: Floats = size * solve(gram.T, right / size, lower=True, overwrite_a=True)[1]
     return solution

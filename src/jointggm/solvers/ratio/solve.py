@@ -54,13 +54,15 @@ def solve_ratio(
         excess[pairs] = 0.0
         new = np.flatnonzero(excess)
         is_rough = len(new) > 0.1 * len(pairs) + 1
-        if len(new) > (room := len(pairs) + 100):
+        if len(new) > (room := len(pairs) + 200):
             new = new[np.argpartition(-excess[new], room)[:room]]
         pairs, features = np.append(pairs, new), np.concatenate([features, reference.of(new)])
         centre = np.concatenate([theta, np.zeros_like(target[new])])
         problem = Subproblem(features, target[pairs] + pull * centre, l1[pairs], ridge + pull)
         point, decrement = evaluate(problem, logits), math.inf
-        while decrement > (0.03 if is_rough else accuracy * 1e-4) and n_steps < max_steps:
+        # While the working set is far from right, a few steps tell as much as a solution would.
+        stop = min(max_steps, n_steps + max(3, n_steps // 8)) if is_rough else max_steps
+        while decrement > (0.3 if is_rough else accuracy * 1e-4) and n_steps < stop:
             team.check()
             (point, decrement), n_steps = step(problem, point), n_steps + 1
         logits, scores = point.logits, point.theta.ravel() @ features.reshape(-1, reference.n_rows)
