@@ -211,3 +211,10 @@ def test_a_difference_needs_two_groups(small):
         DifferentialClime(lambda1=0.1).fit(*small)
     with pytest.raises(InputError, match="`reference` is 'c'"):
         DifferentialClime(lambda1=0.1, reference="c").fit(small[0], small[1] > 0)
+
+
+@pytest.mark.parametrize("estimator", [Clime, Simule])
+def test_a_search_names_the_twin_columns_that_allow_no_edge(small, estimator):
+    X, y = small
+    with pytest.raises(ValueError, match=r"'x2'.*'x7' are perfectly correlated"):
+        estimator().fit(np.column_stack([X, -2.0 * X[:, 2]]), y)

@@ -8,6 +8,7 @@ from jointggm import options
 from jointggm.arrays import Floats, SparseStack
 from jointggm.correlations.gram import strongest
 from jointggm.data.summary import Summary
+from jointggm.errors import NoEstimate, listing
 from jointggm.estimators.base import parameters
 from jointggm.estimators.linear_program import LinearProgramEstimator
 from jointggm.estimators.precision import PrecisionEstimator, definiteness
@@ -22,6 +23,14 @@ from jointggm.solvers.clime.outcome import Entries
 class _ColumnEstimator(LinearProgramEstimator, PrecisionEstimator):
     def _plane(self, summary: Summary) -> Plane:
         """A column's first edge comes when its diagonal entry, 1 − λ, times a correlation passes λ."""
+        for label, matrix, variances in zip(summary.groups.labels, summary.covariances, summary.variances, strict=True):
+            twins = np.argwhere(np.triu(matrix**2 >= (1.0 - 1e-12) * np.outer(variances, variances), 1))
+            if len(twins):
+                raise NoEstimate(
+                    f"{listing(summary.variables[i] for i in twins[0])} are perfectly correlated in group "
+                    f"{str(label)!r}, so this method has no solution with any edge. Leave one of them out, or use "
+                    "the joint graphical lasso."
+                )
         largest = min(strongest(summary.covariances, 1.0 / summary.variances.max(axis=1)), 1.0)
         return Plane(largest / (1.0 + largest), summary.densest())
 

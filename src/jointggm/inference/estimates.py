@@ -13,7 +13,17 @@ from jointggm.data.sample import Sample
 from jointggm.data.summary import Summary
 from jointggm.data.units import Units
 from jointggm.errors import InputError
-from jointggm.inference.partial import conditioning_sets, covariance, fisher_z, impute, residual_map, with_pairs
+from jointggm.inference.partial import (
+    conditioning_sets,
+    covariance,
+    fisher_z,
+    impute,
+    regress,
+    residual_map,
+    residuals_of,
+    variances_of,
+    with_pairs,
+)
 from jointggm.runtime.threads import Team
 
 _BEYOND_DOUBT = 1e-5  # Sets change only if the groups surely differ. By chance, it would raise false alarms.
@@ -96,17 +106,9 @@ class RowEstimates:
             count -= regress_out(rows, None, self._covariates[members])
         if self._units.kind == "blocks":
             count /= serial_inflation(rows - rows.mean(axis=0), [slice(0, len(rows))])
-        matrix = covariance(rows)
-        to_residuals, sizes = residual_map(matrix, self._sets)
-        values, raw = fisher_z(matrix, to_residuals)
-        squares = np.square(to_residuals @ rows.T, dtype=np.float32)
-        squares /= squares.mean(axis=1, keepdims=True) + 1e-30
-        tails = (squares @ squares.T)[self._upper] / (len(rows) * (1.0 + 2.0 * raw**2))  # 1 for Gaussian rows.
-        # Each pair keeps only as much of its own figure as stands out from the noise in such figures.
-        usual = tails.mean() + 1e-9
-        trust = max(1.0 - 8.0 * usual**2 / count / max(tails.var(), 1e-300), 0.0)
-        freedom = (count - 2.0 - 0.5 * np.add.outer(sizes, sizes))[self._upper]
-        return values, np.maximum(usual + trust * (tails - usual), 0.25 * usual) / np.maximum(freedom, 0.5)
+        to_residuals, sizes, residuals = regress(rows, self._sets)
+        values, raw = fisher_z(residuals, to_residuals)
+        return values, variances_of(residuals, raw, sizes, count)
 
 
 class SubjectEstimates:
@@ -118,9 +120,14 @@ class SubjectEstimates:
     def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
         self.units, self.n_groups = units, units.n_groups
         pooled, total = covariance(rows), summary.n_effective.sum()
-        to_residuals, _ = residual_map(pooled, conditioning_sets(pooled, total, total / len(units.cells)))
+        sets = conditioning_sets(pooled, total, total / len(units.cells))
+        to_residuals, _ = residual_map(pooled[None], sets)
+
+        def estimate(own: Floats) -> Floats:
+            return fisher_z(residuals_of((own - own.mean(axis=0)).T, to_residuals, sets), to_residuals)[0]
+
         series = np.split(np.argsort(units.cell_of_row, kind="stable"), np.cumsum(np.bincount(units.cell_of_row))[:-1])
-        values = np.array(team.map(lambda own: fisher_z(covariance(rows[own]), to_residuals)[0], series))
+        values = np.array(team.map(lambda own: estimate(rows[own]), series))
         owners, groups = np.divmod(units.cells, self.n_groups)
         terms = [np.equal.outer(owners, np.flatnonzero(np.bincount(owners) > 1)).astype(float)]
         terms += (

@@ -5,13 +5,13 @@ off alike, whatever its size, so the bias cancels in a difference. Penalised est
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from jointggm.arrays import Bools, Floats, Ints
 from jointggm.correlations import pairwise
-from jointggm.runtime.jit import kernel
+from jointggm.correlations.gram import Covariances, Gram, block
+from jointggm.runtime.jit import inlined, kernel
 from jointggm.runtime.lapack import invert
 from jointggm.runtime.threads import Team
 from jointggm.solvers.regression.coefficients import Coefficients
@@ -43,9 +43,8 @@ def impute(rows: Floats, observed: Bools, rng: np.random.Generator) -> None:
     for sweep in range(20):
         if sweep % 5 == 0:
             sets = conditioning_sets(matrix, len(rows), counts.mean())
-        to_residuals = residual_map(matrix, sets)[0]
-        weights = to_residuals if sets is None else to_residuals.toarray()
-        spreads = np.sqrt(np.einsum("ij,ij->i", to_residuals @ matrix, weights))
+        weights = residual_map(matrix[None], sets)[0]
+        spreads = np.sqrt(np.einsum("ij,ij->i", residuals_of(matrix, weights, sets), weights))
         for j, missing in gaps.items():
             rows[missing, j] += spreads[j] * rng.normal(size=len(missing)) - rows[missing] @ weights[j]
         matrix = covariance(rows) if sweep >= 3 else matrix
@@ -90,40 +89,109 @@ def _forward_selection(matrix: Floats, j: int, least: float, most: int) -> Ints:
     return np.array(chosen, dtype=np.int64)
 
 
-def residual_map(matrix: Floats, sets: Coefficients | None) -> tuple[Any, Floats]:
-    """I − B for the least squares on these sets, dense or sparse, and the size of each."""
-    size = len(matrix)
+def residual_map(source: Covariances, sets: Coefficients | None) -> tuple[Floats, Floats]:
+    """I − B for the least squares on these sets, and the size of each. `source` has one group."""
+    size = source.shape[1]
     if sets is None:
-        inverse = matrix.copy()
+        inverse = block(source, np.arange(size))[0]
         invert(inverse)
         return inverse / inverse.diagonal()[:, None], np.full(size, size - 1.0)
-    fit = least_squares(matrix[None], matrix.diagonal()[None].copy(), sets, np.array([size]), Team())
-    return fit.coefficients.residual_map(0), fit.sizes[0].astype(float)
+    variances = source.variances if isinstance(source, Gram) else source.diagonal(axis1=1, axis2=2).copy()
+    fit, to_residuals = least_squares(source, variances, sets, np.array([size]), Team()), np.eye(size)
+    to_residuals[sets.responses, sets.predictors] = -fit.coefficients.values[:, 0]
+    return to_residuals, fit.sizes[0].astype(float)
 
 
-def fisher_z(matrix: Floats, to_residuals: Any) -> tuple[Floats, Floats]:
-    """For each pair i < j, its partial correlation on Fisher's scale, and the correlation of its residuals."""
-    dense = to_residuals if isinstance(to_residuals, np.ndarray) else to_residuals.toarray()
-    products = to_residuals @ np.ascontiguousarray((to_residuals @ matrix).T)
-    results = np.empty((2, math.comb(len(matrix), 2)))
-    _debias(products, dense, results[0], results[1])
-    return np.arctanh(results[0]), results[1]
+def residuals_of(columns: Floats, to_residuals: Floats, sets: Coefficients | None) -> Floats:
+    """``to_residuals @ columns``, which has a row for each variable."""
+    if sets is None:
+        return to_residuals @ columns
+    residuals = np.array(columns, order="C")
+    _add_predictors(to_residuals, sets, np.ascontiguousarray(columns), residuals)
+    return residuals
 
 
 @kernel
-def _debias(products: Floats, to_residuals: Floats, partial: Floats, raw: Floats) -> None:
+def _add_predictors(to_residuals: Floats, sets: Coefficients, columns: Floats, residuals: Floats) -> None:
+    for i in range(len(columns)):
+        for j in sets.predictors[sets.starts[i] : sets.starts[i + 1]]:
+            factor, own, other = to_residuals[i, j], residuals[i], columns[j]
+            for n in range(len(own)):
+                own[n] += factor * other[n]
+
+
+def regress(rows: Floats, sets: Coefficients | None) -> tuple[Floats, Floats, Floats]:
+    """`residual_map` of these rows, and the residuals."""
+    rows, size = rows - rows.mean(axis=0), rows.shape[1]
+    needs_few = sets is not None and 12 * len(sets.predictors) ** 2 < size**3  # Of the covariances.
+    variances = np.einsum("ni,ni->i", rows, rows)[None] / len(rows) + _RIDGE
+    to_residuals, sizes = residual_map(Gram([rows], variances) if needs_few else covariance(rows)[None], sets)
+    return to_residuals, sizes, residuals_of(np.ascontiguousarray(rows.T), to_residuals, sets)
+
+
+def fisher_z(residuals: Floats, to_residuals: Floats) -> tuple[Floats, Floats]:
+    """For each pair i < j, its partial correlation on Fisher's scale, and the correlation of its residuals."""
+    products, (partial, raw) = residuals @ residuals.T, np.empty((2, math.comb(len(residuals), 2)))
+    squares = products.diagonal() + _RIDGE * residuals.shape[1]
+    _debias(products, squares, squares**-0.5, to_residuals, partial, raw)
+    return partial, raw
+
+
+@kernel
+def _debias(
+    products: Floats, squares: Floats, scales: Floats, to_residuals: Floats, partial: Floats, raw: Floats
+) -> None:
     """Put back into each of two residuals what its regression took from the other, and correlate them.
 
     As in Liu (2013), errors in the coefficients then count only to second order.
     """
-    n = 0
-    for i in range(len(products)):
-        for j in range(i + 1, len(products)):
-            a, b = -to_residuals[i, j], -to_residuals[j, i]
-            ii, jj, ij = products[i, i], products[j, j], products[i, j]
-            raw[n] = estimate = ij / math.sqrt(ii * jj)
-            if a != 0.0 or b != 0.0:
+    size = len(products)
+    for i in range(size):
+        row, first = products[i, i + 1 :], _place(i, i + 1, size)
+        own, others = raw[first:], scales[i + 1 :]
+        for n in range(len(row)):
+            own[n] = row[n] * scales[i] * others[n]
+    for n in range(len(raw)):
+        partial[n] = raw[n]
+    for i in range(size):
+        for j in range(size):
+            if to_residuals[i, j] != 0.0 and i != j:
+                a, b, ii, jj, ij = -to_residuals[i, j], -to_residuals[j, i], squares[i], squares[j], products[i, j]
                 variances = (ii + 2.0 * a * ij + a * a * jj) * (jj + 2.0 * b * ij + b * b * ii)
                 estimate = (ij * (1.0 + a * b) + a * jj + b * ii) / math.sqrt(max(variances, 1e-300))
-            partial[n] = min(max(estimate, -_LARGEST), _LARGEST)
-            n += 1
+                partial[_place(min(i, j), max(i, j), size)] = estimate
+    for n in range(len(partial)):
+        r = min(max(partial[n], -_LARGEST), _LARGEST)
+        partial[n] = 0.5 * math.log((1.0 + r) / (1.0 - r))
+
+
+@inlined
+def _place(i: int, j: int, size: int) -> int:
+    return i * (2 * size - i - 3) // 2 + j - 1
+
+
+def variances_of(residuals: Floats, raw: Floats, sizes: Floats, count: float) -> Floats:
+    """Of `fisher_z`, from the residuals' fourth moments. `count` is what their rows are worth."""
+    squares = np.square(residuals, dtype=np.float32)
+    squares /= (squares.mean(axis=1, keepdims=True) + 1e-30) * math.sqrt(squares.shape[1])
+    variances = np.empty_like(raw)
+    _temper_tails(squares @ squares.T, raw, sizes, count, variances)
+    return variances
+
+
+@kernel
+def _temper_tails(moments: np.ndarray, raw: Floats, sizes: Floats, count: float, out: Floats) -> None:
+    """Each pair keeps only as much of its own figure, 1 for Gaussian rows, as stands out from the noise in such."""
+    size, total, squares = len(sizes), 0.0, 0.0
+    for i in range(size):
+        row, own, correlations = moments[i, i + 1 :], out[_place(i, i + 1, size) :], raw[_place(i, i + 1, size) :]
+        for n in range(len(row)):
+            own[n] = tail = row[n] / (1.0 + 2.0 * correlations[n] ** 2)
+            total, squares = total + tail, squares + tail * tail
+    usual = total / len(out) + 1e-9
+    trust = max(1.0 - 8.0 * usual**2 / count / max(squares / len(out) - (total / len(out)) ** 2, 1e-300), 0.0)
+    for i in range(size):
+        own, others = out[_place(i, i + 1, size) :], sizes[i + 1 :]
+        for n in range(len(others)):
+            freedom = max(count - 2.0 - 0.5 * (sizes[i] + others[n]), 0.5)
+            own[n] = max(usual + trust * (own[n] - usual), 0.25 * usual) / freedom

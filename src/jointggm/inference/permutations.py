@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 from jointggm.arrays import Floats, Ints
 from jointggm.inference.estimates import Estimates, contrast, heterogeneity
 from jointggm.journal import ARRAYS, Journal
+from jointggm.runtime.jit import kernel
 from jointggm.runtime.threads import Progress, Team
 
 Estimator = Callable[[np.random.Generator | None], Estimates]
@@ -57,9 +58,7 @@ def permute(
     parts = journal.spread(
         team, _permute_some, (estimator, size, seed), steps, ARRAYS, lambda: progress(1.0 / len(batches))
     )
-    histograms, summaries = zip(
-        _digest(observed, np.triu_indices(size, 1), np.random.default_rng(seed)), *parts, strict=True
-    )
+    histograms, summaries = zip(_digest(observed, size, np.random.default_rng(seed)), *parts, strict=True)
     table = np.vstack(summaries)
     p_values = rankdata(-table.round(9), method="max", axis=0) / len(table)
     # A few large differences show in the largest statistic, and many small ones in the sum.
@@ -72,28 +71,43 @@ def permute(
 
 def _permute_some(shared: tuple[Estimator, int, int], numbers: range, team: Team) -> list[np.ndarray]:
     (estimator, size, seed), digests = shared, []
-    pairs = np.triu_indices(size, 1)
     for number in numbers:
         team.check()
         rng = np.random.default_rng([seed, number])
-        digests.append(_digest(estimator(rng), pairs, rng))
+        digests.append(_digest(estimator(rng), size, rng))
     histograms, summaries = zip(*digests, strict=True)
     return [np.sum(histograms, axis=0), np.vstack(summaries)]
 
 
-def _digest(estimates: Estimates, pairs: tuple[np.ndarray, ...], rng: np.random.Generator) -> list[np.ndarray]:
+def _digest(estimates: Estimates, size: int, rng: np.random.Generator) -> list[np.ndarray]:
     """The two histograms, and a row with the largest statistic, their mean, and each variable's mean."""
-    statistics, n_groups, size = heterogeneity(estimates), len(estimates.values), pairs[1][-1] + 1
-    overall = contrasts = np.bincount(_bins(np.sqrt(statistics)), minlength=_N_BINS)
+    statistics, n_groups = heterogeneity(estimates), len(estimates.values)
+    histograms, nodes = np.zeros((2, _N_BINS), dtype=np.int64), np.zeros(size)
+    histograms[:] = _count(np.sqrt(statistics))
     if n_groups > 2:
         order = rng.permutation(n_groups)
-        contrasts = np.bincount(_bins(contrast(estimates, order, np.roll(order, 1))).ravel(), minlength=_N_BINS)
-    nodes = sum(np.bincount(ends, statistics, size) for ends in pairs) / (size - 1)
-    return [np.array([overall, contrasts]), np.append([statistics.max(), statistics.mean()], nodes)[None]]
+        histograms[1] = sum(_count(contrast(estimates, order[k], order[k - 1])) for k in range(n_groups))
+    _sum_by_node(statistics, nodes)
+    return [histograms, np.append([statistics.max(), statistics.mean()], nodes / (size - 1))[None]]
+
+
+def _count(roots: Floats) -> Ints:
+    return np.bincount(_bins(roots), minlength=_N_BINS)
 
 
 def _bins(roots: Floats) -> Ints:
     return np.minimum(np.abs(roots) * (1.0 / _BIN), _N_BINS - 1).astype(np.int64)
+
+
+@kernel
+def _sum_by_node(statistics: Floats, nodes: Floats) -> None:
+    first = 0
+    for i in range(len(nodes)):
+        row, others, total = statistics[first:], nodes[i + 1 :], 0.0
+        for n in range(len(others)):
+            others[n] += row[n]
+            total += row[n]
+        nodes[i], first = nodes[i] + total, first + len(others)
 
 
 def q_values(p_values: Floats, n_tests: int | None = None) -> Floats:

@@ -11,7 +11,6 @@ import scipy.linalg
 
 from jointggm.arrays import Floats
 
-
 _SINGLE = 1e5  # Below this trace of the Hessian, single precision gives nearly the same step in half the time.
 
 
@@ -80,7 +79,7 @@ def _curvature_factors(problem: Subproblem, point: Point) -> Floats:
 
 
 def _explained(factors: Floats, weights: Floats, mismatch: Floats, ridge: float) -> Floats:
-    """The weighted ridge regression of the mismatch on the factors, in whichever dimension is smaller. It overwrites them."""
+    """The weighted ridge regression of the mismatch on the factors, which it overwrites."""
     roots = np.sqrt(weights / ridge)
     factors -= (factors @ weights)[:, None]
     scaled = factors * roots
