@@ -2,6 +2,9 @@
 
 import logging
 import os
+import signal
+import subprocess
+import sys
 import tracemalloc
 
 import joblib
@@ -15,11 +18,15 @@ from sklearn.base import clone
 import jointggm as jg
 from jointggm import journal
 from jointggm.cli import main
+from jointggm.correlations import gram
 from jointggm.data import preparation
 from jointggm.datasets import simulate
 from jointggm.inference import permutations
+from jointggm.penalties import edge_penalty
 from jointggm.runtime import memory, threads
 from jointggm.selection import search, stability
+from jointggm.solvers.glasso.screening import components
+from jointggm.solvers.glasso.state import Problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
 Lasso = jg.JointGraphicalLasso
@@ -112,6 +119,47 @@ def test_a_killed_run_resumes_to_the_same_answer(tmp_path, monkeypatch, name):
     assert job(checkpoint=folder).equals(expected)
     assert len(calls) == total - total // 2 + 1
     assert [path.name for path in folder.iterdir()] == ["mine.txt"]
+
+
+KILLED = """
+import os, signal, sys, jointggm as jg
+from jointggm import journal
+journal.QUIET_SECONDS, keep = 0.0, journal.Journal._keep
+
+def keep_and_die(self, *arguments):
+    keep(self, *arguments)
+    if len(os.listdir(sys.argv[1])) == 5:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+journal.Journal._keep = keep_and_die
+X, y, *_ = jg.datasets.simulate(n_features=20, random_state=0)
+jg.JointGraphicalLasso(checkpoint=sys.argv[1], n_jobs=1).fit(X, y)
+"""
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_search_resumes_after_its_process_is_killed(tmp_path, monkeypatch):
+    assert subprocess.run([sys.executable, "-c", KILLED, tmp_path]).returncode == -signal.SIGKILL
+    X, y, *_ = jg.datasets.simulate(n_features=20, random_state=0)
+    expected, fitted, real = jg.JointGraphicalLasso().fit(X, y), [], search._fit
+    monkeypatch.setattr(search, "_fit", lambda *arguments: fitted.append(None) or real(*arguments))
+    resumed = jg.JointGraphicalLasso(checkpoint=tmp_path).fit(X, y)
+    assert resumed.network_.edges().equals(expected.network_.edges())
+    assert len(fitted) == len(expected.path_) - 5
+
+
+@pytest.mark.parametrize("penalty", ["group", "fused"])
+@pytest.mark.parametrize("most", [1000, 4_000_000])
+def test_screening_from_remembered_pairs_finds_the_same_blocks(monkeypatch, penalty, most):
+    monkeypatch.setattr(gram, "_MOST_STRONG", most)
+    rows = list(np.random.default_rng(0).normal(size=(2, 60, 700)))
+    source, counts = gram.Gram(rows, np.ones((2, 700))), set()
+    for l1 in (0.5, 0.47, 0.44, 0.38, 0.45):
+        problem = Problem(source, np.array([0.8, 1.2]), l1, edge_penalty(penalty, 0.08))
+        labels = components(problem), components(problem._replace(covariances=gram.Gram(rows, source.variances)))
+        counts.add(len(np.unique(labels[0])))
+        assert len(set(zip(*labels, strict=True))) == len(set(labels[0])) == len(set(labels[1]))
+    assert len(counts) == 5
 
 
 @pytest.fixture(scope="module")

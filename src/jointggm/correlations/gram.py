@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Floats, Ints
 from jointggm.runtime import memory
+from jointggm.runtime.threads import Team
 
 TILE = 512
+_MOST_STRONG = 4_000_000  # Covariances that `Gram.strong` keeps.
+
+
+class Strong(NamedTuple):
+    """The pairs i < j whose entry in some group's tile is beyond a bound."""
+
+    bound: float
+    pairs: Ints  # (n, 2)
+    values: np.ndarray  # (K, n) As in the tiles.
 
 
 class Gram:
@@ -17,6 +28,8 @@ class Gram:
     def __init__(self, rows: list[Floats], variances: Floats) -> None:
         self.rows, self.variances = rows, variances
         self.shape = (*variances.shape, variances.shape[1])
+        self._strong: Strong | None = None
+        self._too_low: float | None = None  # A bound that too many pairs pass. None until one is asked for.
 
     @cached_property
     def columns(self) -> Floats:
@@ -42,6 +55,35 @@ class Gram:
             for out, rough in zip(tile, self._rough, strict=True):
                 np.matmul(rough[first : first + TILE], rough[left : left + TILE].T, out=out)
             yield left, tile
+
+    def strong(self, bound: float, team: Team) -> Strong | None:
+        """These pairs and some more, which serve the next points of a search too.
+
+        None if they are too many, and at the first call, since a single fit is better off with `tiles`.
+        """
+        too_low, self._too_low, known = self._too_low, self._too_low or 0.0, self._strong
+        if known is not None and known.bound <= bound:
+            return known
+        if too_low is None or bound <= too_low:
+            return None
+        found, lower, sizes = list[tuple[Ints, np.ndarray]](), 0.85 * bound, [0]
+
+        def collect(first: int) -> None:
+            for left, tile in self.tiles(first):
+                if sizes[0] > _MOST_STRONG:
+                    return
+                j, i = np.divmod(np.flatnonzero((np.abs(tile) > lower).any(axis=0)), TILE)
+                is_below = left + i < first + j
+                found.append((np.column_stack([left + i, first + j])[is_below], tile[:, j[is_below], i[is_below]]))
+                sizes[0] += len(j) * len(tile)
+
+        team.map(collect, range(0, self.shape[1], TILE)[::-1])
+        if sizes[0] > _MOST_STRONG:
+            self._too_low = bound
+            return None
+        pairs, values = zip(*found, strict=True)
+        self._strong = known = Strong(lower, np.vstack(pairs), np.ascontiguousarray(np.hstack(values)))
+        return known
 
     @cached_property
     def unit(self) -> float:

@@ -9,10 +9,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from jointggm.arrays import Floats, Ints
-from jointggm.correlations.gram import TILE, Gram
+from jointggm.correlations.gram import TILE, Gram, Strong
 from jointggm.penalties.base import EdgePenalty
 from jointggm.runtime.jit import inlined, kernel
-from jointggm.runtime.simd import padded
+from jointggm.runtime.simd import padded, padded_rows
 from jointggm.runtime.threads import Team
 from jointggm.solvers.descent.violators import find_candidates, first_step
 from jointggm.solvers.descent.workspace import Workspace, make_workspace
@@ -40,6 +40,12 @@ def _components_by_tiles(problem: Problem, gram: Gram, l1: Floats, team: Team) -
     safe = float(np.min(problem.l1)) + problem.penalty.radius() / n_groups**0.5
     error = gram.tile_error * float(problem.weights.max())
     weights = problem.weights * gram.unit * (1.0 + 2.0 * error / max(safe, error))
+    if (strong := gram.strong(0.999 * safe / float(weights.max()), team)) is not None:
+        parents, (i, j) = np.arange(size), strong.pairs.T
+        thresholds = padded_rows(l1[j % len(l1), i])
+        _link_pairs(problem.penalty, strong, weights, thresholds, parents, make_workspace(n_groups, TILE))
+        _flatten(parents)
+        return parents
     strips = iter(range(0, size, TILE)[::-1])
 
     def screen(member: int) -> Ints:
@@ -91,12 +97,31 @@ def _link(
         thresholds = l1[j % len(l1)][left:]
         for n in range(find_candidates(penalty, thresholds, length, work)):
             i = work.candidates[n]
-            one, other = _root(parents, left + i), _root(parents, j)
-            if one != other and first_step(penalty, i, thresholds[i], work) > 0.0:
-                parents[max(one, other)] = min(one, other)
-                remaining -= 1
+            remaining -= _join(penalty, left + i, j, i, thresholds[i], parents, work)
         if remaining == 1:
             break
+
+
+@kernel
+def _link_pairs(
+    penalty: EdgePenalty, strong: Strong, weights: Floats, l1: Floats, parents: Ints, work: Workspace
+) -> None:
+    for first in range(0, len(strong.pairs), TILE):
+        length = min(len(strong.pairs) - first, TILE)
+        for k in range(len(weights)):
+            for n in range(length):
+                work.gradient[k, n] = weights[k] * strong.values[k, first + n]
+        for n in work.candidates[: find_candidates(penalty, l1[first:], length, work)]:
+            _join(penalty, strong.pairs[first + n, 0], strong.pairs[first + n, 1], n, l1[first + n], parents, work)
+
+
+@inlined
+def _join(penalty: EdgePenalty, i: int, j: int, place: int, l1: float, parents: Ints, work: Workspace) -> bool:
+    """Join two variables' components if their column of `work.gradient` needs a link. Returns whether it did."""
+    one, other = _root(parents, i), _root(parents, j)
+    if is_new := one != other and first_step(penalty, place, l1, work) > 0.0:
+        parents[max(one, other)] = min(one, other)
+    return is_new
 
 
 @kernel
