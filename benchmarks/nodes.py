@@ -12,6 +12,8 @@ CASES = [
     ("tcga_brca", "perturbed-node", 0.2, 1.0),
     ("tcga_brca", "co-hub", 0.1, 2.0),
     ("sp500 p=100 K=4", "perturbed-node", 0.2, 0.3),
+    ("sp500", "perturbed-node", 0.42, 0.65),
+    ("sp500", "co-hub", 0.35, 3.3),
     ("hub p=500 K=2 n=250", "perturbed-node", 0.12, 0.3),
     ("hub p=500 K=2 n=250", "co-hub", 0.1, 1.0),
     ("hub p=1000 K=2 n=400", "perturbed-node", 0.1, 0.3),

@@ -1,3 +1,5 @@
+import warnings
+
 import cvxpy as cp
 import numpy as np
 import pytest
@@ -94,3 +96,14 @@ def test_weights_free_and_forbid_pairs(two):
     weights[1, 3] = weights[3, 1] = 0.0
     delta = DensityRatio(lambda1=5.0, penalty_weights=weights).fit(*two).delta_
     assert np.argwhere(delta).tolist() == [[1, 3], [3, 1]]
+
+
+def test_the_working_set_does_not_cycle():
+    rng = np.random.default_rng(0)
+    for seed in range(16):
+        size, n_rows = [4, 12, 25, 8][seed % 4], [60, 200][seed // 4 % 2]
+        X = rng.standard_t([30, 3][seed % 2], (2 * n_rows, size)) @ (np.eye(size) + 0.2 * rng.normal(size=(size, size)))
+        X[n_rows:, 1] += 0.7 * X[n_rows:, 0]
+        for lambda1 in (0.3, 0.1):
+            with warnings.catch_warnings(action="ignore", category=EstimateWarning):
+                assert DensityRatio(lambda1=lambda1, max_iter=100).fit(X, np.repeat([0, 1], n_rows)).converged_

@@ -483,3 +483,41 @@ def test_a_flaw_in_a_bare_triangle_is_named(text, message):
 )
 def test_a_first_sample_is_not_taken_for_the_names_of_rows(text, expected):
     assert read_table(write("a.csv", text), variables_in="rows").X.to_dict("list") == expected
+
+
+@pytest.mark.parametrize(
+    ("title", "rows", "columns", "ignore"),
+    [
+        ("id", words(1500, lengths=(4, 12)), numbered("Q{}", 10), []),
+        ("", words(18), numbered("PC{}", 6), []),
+        ("date", numbered("2020-01-{:02}", 28), numbered("cell_{}", 8), []),
+        ("ResponseId", numbered("R_{}x", 30), numbered("control{}", 6), []),
+        ("ID", numbered("NP_{:02}", 30), ["age", "bmi", "sbp"], []),
+        ("region", numbered("P{}", 19), ["a", "b", "c"], ["region"]),
+    ],
+)
+def test_surveys_and_recordings_are_not_taken_for_genes(title, rows, columns, ignore):
+    path = SAVERS["pandas"](named_table(rows, columns).rename_axis(title))
+    assert read_table(path, ignore=ignore).X.shape == (len(rows), len(columns))
+
+
+@pytest.mark.parametrize(("title", "copies"), [("V1", 1), ("entrez", 3)])
+def test_whole_numbers_beside_fractions_name_the_rows(title, copies):
+    frame = named_table(7157 + np.arange(12) // copies, ["V2", "V3", "V4"]).rename_axis(title)
+    table = read_table(SAVERS["pandas"](frame), variables_in="rows")
+    assert (table.X.shape, table.X.columns[0]) == ((3, 12), "7157")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Variable,(1),(2),(3)\n(1) a,,.3,.2\n(2) b,,,.4\n(3) c,,,\n",
+        "Variable,1.,2.,3.\n1. a,,.3,.2\n2. b,,,.4\n3. c,,,\n",
+        "wave,2001,2002,2003\na,,.3,.2\nb,,,.4\nc,,,\n",
+        "120\n1,.3,.2\n.3,1,.4\n.2,.4,1\n",
+        ",a,b,c\na,1\nb,.3,1\nc,.2,.4,1\nNote. N = 120; * p < .05; ** p < .01; *** p < .001\n",
+    ],
+)
+def test_numbers_around_a_matrix_are_not_its_entries(text):
+    (matrix,) = read_correlations(write("men.csv", text)).values()
+    assert matrix.to_numpy().tolist() == [[1, 0.3, 0.2], [0.3, 1, 0.4], [0.2, 0.4, 1]]

@@ -161,6 +161,17 @@ def test_nearly_singular_data_with_no_l1_term(penalty):
     assert model.fit(X + 20.0 * rng.normal(size=(len(X), 1)), y).converged_
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_the_scores_sum_to_the_overlap_norm_where_the_order_of_the_nodes_matters(seed):
+    rng = np.random.default_rng(seed)
+    X = np.vstack([rng.normal(size=(30, 3)) @ (np.eye(3) + 0.5 * rng.normal(size=(3, 3))) for _ in range(5)])
+    y = np.repeat(range(5), 30)
+    problem, _, (stack,) = node_problem(covariances_of(X, y)[0], np.ones(5), "co-hub", np.inf, 0.0, 0.05)
+    minimise(problem.objective.expr, problem.constraints)
+    model = JointGraphicalLasso(penalty="co-hub", q=np.inf, lambda1=0.0, lambda2=0.05).fit(X, y)
+    assert model.node_scores_.sum() == pytest.approx(np.abs(stack.value).max(axis=0).sum(), abs=0.01)
+
+
 @BOTH
 def test_an_unfinished_fit_says_so_and_is_positive_definite(small, penalty):
     with pytest.warns(ConvergenceWarning):

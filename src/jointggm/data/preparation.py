@@ -15,7 +15,7 @@ from jointggm.correlations.ranks import Ranking, kendall
 from jointggm.data import dependence
 from jointggm.data.sample import Sample, check_group_sizes
 from jointggm.data.standardising import standardise
-from jointggm.data.summary import Summary, fitted_scales, unmeasured_notes
+from jointggm.data.summary import Summary, check_spreads, fitted_scales, unmeasured_notes
 from jointggm.errors import InputError, listing
 from jointggm.runtime.threads import Team
 
@@ -100,6 +100,7 @@ def _prepare(sample: Sample, members: Ints, correlation: str) -> _Group:
     if sample.is_series:
         for run in runs:
             own = _standardise(rows[run], None if design is None else design[run])
+            check_spreads(own.variances[None], sample.variables)
             rows[run][:, own.variances == 0.0] = np.nan
             rows[run][False if own.observed is None else ~own.observed] = np.nan
             spent += 1 + own.spent

@@ -82,16 +82,22 @@ def fitted_scales(variances: Floats, n_samples: Floats, scale: str | None, varia
     """What each variable is divided by in each group. A variance of zero marks it as unmeasured there."""
     if scale not in SCALES:
         raise InputError(f"`scale` must be 'group', 'pooled' or None, not {scale!r}.")
+    spreads = check_spreads(variances, variables)
+    if scale == "pooled":
+        pooled = n_samples @ variances / np.maximum(n_samples @ (variances > 0.0), 1.0)
+        return np.sqrt(np.where(variances > 0.0, pooled, 1.0))
+    return spreads if scale == "group" else np.ones_like(spreads)
+
+
+def check_spreads(variances: Floats, variables: list[str]) -> Floats:
+    """The standard deviations, and 1 for a constant."""
     spreads = np.sqrt(np.where(variances == 0.0, 1.0, variances))
     if (extreme := ~((_SPREADS[0] <= spreads) & (spreads <= _SPREADS[1])).all(axis=0)).any():
         raise InputError(
             f"Column {variables[extreme.argmax()]!r} has a standard deviation outside {_SPREADS[0]:g} to "
             f"{_SPREADS[1]:g}. Change its units, or look for a stray value."
         )
-    if scale == "pooled":
-        pooled = n_samples @ variances / np.maximum(n_samples @ (variances > 0.0), 1.0)
-        return np.sqrt(np.where(variances > 0.0, pooled, 1.0))
-    return spreads if scale == "group" else np.ones_like(spreads)
+    return spreads
 
 
 def unmeasured_notes(measured: Bools, variables: list[str], groups: Groups) -> list[str]:

@@ -102,8 +102,12 @@ def _names_of_variables(header: list[str], cells: pd.DataFrame, filled: list[int
 def _is_a_sample(header: list[str], cells: pd.DataFrame, first: int) -> bool:
     """Numbers can name variables, as masses do. But not under a title like the other samples', nor if they repeat."""
     stem, *others = (re.sub(r"\d+", "0", name) for name in header[first : first + 20])
-    if not stem or pd.to_numeric(cells[first].dropna()[:100], errors="coerce").isna().any():
+    own = pd.to_numeric(cells[first].dropna()[:1000], errors="coerce")
+    if not stem or own.isna().any():
         return False
+    has_fractions = (cells.iloc[:1000, first + 1 : first + 20].select_dtypes("number") % 1 > 0).any().sum() > 0
+    if not (own % 1).any() and (has_fractions or (len(own) >= 50 and own.is_unique)):
+        return False  # Identifiers, such as Entrez's.
     return stem in others or cells[first].nunique() < 0.5 * cells[first].count()
 
 

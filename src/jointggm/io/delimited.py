@@ -142,8 +142,8 @@ def _middle(lines: list[str]) -> list[str]:
 
 
 def _n_numbers(line: str) -> int:
-    """A title may be longer than a triangle's longest row, but has fewer of them."""
-    return len(NUMBER.findall(line))
+    """A title may be longer than a triangle's longest row, but has fewer. Those like "p < .05" do not count."""
+    return len(NUMBER.findall(re.sub(r"[<=>]\s*[\d.,]+", "", line)))
 
 
 def _sniff(lines: list[str]) -> str:

@@ -91,7 +91,7 @@ def names_columns(path: Path, row: list[str], body: list[list[str]]) -> bool:
         return True
     numbers = [float(cell.replace(",", ".")) for cell in cells]
     is_rising = all(one < other for one, other in pairwise(numbers))
-    is_whole = all(cell.isdigit() for cell in cells)
+    is_whole = all(cell.removesuffix(".").isdigit() for cell in cells)
     is_falling = all(one > other for one, other in pairwise(numbers))
     if (row[:3] in (["0", "1", "2"], ["1", "2", "3"]) and is_rising) or (
         (is_rising or is_falling) and len(numbers) > 7

@@ -1,6 +1,7 @@
 """Square tables: correlation matrices as papers print them, and weights."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from jointggm.io.blocks import counts_rows, to_numbers
 from jointggm.io.delimited import Dialect, Request, Sheet
 from jointggm.io.files import Paths, find_files, short_names
 from jointggm.io.headers import key
+
+_FOOTNOTE = re.compile(r"(?i)notes?[.:]|[*†]+ ?p\b|n ?=")
 
 
 def read_correlations(
@@ -50,6 +53,8 @@ def read_matrix(path: str | os.PathLike[str]) -> pd.DataFrame:
 
 def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
     cells = sheet.cells.dropna(how="all")
+    while len(cells) and _FOOTNOTE.match(str(cells.iloc[-1].dropna().iloc[0])):
+        cells = cells.iloc[:-1]
     used = [n for n in cells.columns if sheet.header[n] or cells[n].notna().any()]
     used = [
         n for n in used if key(sheet.header[n]) not in ("m", "mean", "sd", "α", "alpha") or len(used) <= len(cells) + 1

@@ -14,14 +14,15 @@ from jointggm.io.headers import NUMBER, key
 _KIND = "gene|probe|feature|protein|region|roi"
 _VARIABLE_TITLE = re.compile(rf"(\w+[ ._])?(({_KIND})s?([ ._]?(id|name))?|symbol)|id_ref")
 _UNIT = "sample|subject|subj|sub|patient|participant|donor|cell"
-_SAMPLE_TITLE = re.compile(rf"({_UNIT})s?([ ._]?(id|name))?")
+_SAMPLE_TITLE = re.compile(rf"({_UNIT}|date|time|trial|response|respondent|worker|mouse)s?([ ._]?(id|name))?")
 _BLANK_TITLE = re.compile(r"|unnamed: 0|x|v1|id|index|name|row[ ._]?names?")
 # Ensembl, RefSeq, Affymetrix, Illumina, Agilent, miRBase, Arabidopsis and FlyBase, and then names like "gene_12".
 _VARIABLE = re.compile(
-    r"(?i)ens[a-z]*[gtp]\d{6}|[nx][mrp]_\d|.+_[as]t$|ilmn_\d|cg\d{8}|a_\d\d_p\d|[a-z]{3}-(mir|let)-|at\dg\d{5}|fbgn\d|"
+    r"(?i)ens[a-z]*[gtp]\d{6}|[nx][mrp]_\d{6}|.+_[as]t$|ilmn_\d|cg\d{8}|a_\d\d_p\d|[a-z]{3}-(mir|let)-|at\dg\d{5}|fbgn\d|"
     rf"({_KIND}|transcript|otu|asv|metabolite|peak)[ ._-]?\d"
 )
 _SAMPLE = re.compile(rf"(?i)(gsm|[sed]rr)\d|(tcga|gtex)[.-]|({_UNIT}|control|ctrl|case)[ ._-]?\d")
+_ITEM = re.compile(r"(?i)(q|item|pc)[ ._-]?\d")
 _SYMBOL = re.compile(r"[A-Z][A-Z\d.-]+$|[A-Z][a-z]+\d[a-z\d]*$")  # TP53 and MYC, or a mouse's Trp53.
 _SHORT_GENE, _SHORT_SAMPLE = re.compile(r"(?i)g_?\d+$"), re.compile(r"(?i)s_?\d+$")
 _ENOUGH = 500  # So many names show what kind they all are.
@@ -41,6 +42,7 @@ def has_variables_in_rows(
         return True
     if (
         first.dtype.kind != "O"
+        or key(title) in map(key, request.ignored)
         or labels & set(map(key, sheet.header))
         or beside > 0.5 * len(first)
         or first.nunique() <= 0.5 * len(first)
@@ -90,6 +92,8 @@ def _are_named_as_if_turned(title: str, rows: pd.Series, columns: pd.Series) -> 
         return False
     if _share(rows, _VARIABLE) > 0.5:
         return True
+    if _share(columns, _ITEM) > 0.5:
+        return False
     if _share(columns, _SAMPLE) > 0.8:
         return is_long or not rows.str.isdigit().all()  # Entrez names its genes with numbers.
     if not _BLANK_TITLE.fullmatch(title):

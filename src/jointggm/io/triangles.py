@@ -1,6 +1,7 @@
 """One triangle of a matrix, with no header above it."""
 
 import re
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -19,13 +20,13 @@ def bare_triangle(path: Path, rows: list[list[str]]) -> pd.DataFrame | None:
     n_entries_first = sum(bool(_ENTRY.fullmatch(cells[0])) for cells in body.values())
     n_names = int(not n_entries_first)
     entries = [cells[n_names:] for cells in body.values()]
-    if 0 < n_entries_first <= size / 2 or entries[0] == [str(n + 1) for n in range(size)]:
+    if 0 < n_entries_first <= size / 2 or _is_numbering(entries[0]):
         return None  # The header is numbers.
     lengths = list(map(len, entries))
     is_lower = lengths[0] == 1
     expected = list(range(1, size + 1) if is_lower else range(size, 0, -1))
     if lengths != expected:
-        if n_names or not is_lower:
+        if n_names or not is_lower or set(lengths[1:]) == {size - 1}:  # That is a square under its sample size.
             return None
         line, found, due = next(each for each in zip(body, lengths, expected, strict=True) if each[1] != each[2])
         raise InputError(f"{path} starts as a triangle, so line {line} should have {due} entries, but it has {found}.")
@@ -34,6 +35,12 @@ def bare_triangle(path: Path, rows: list[list[str]]) -> pd.DataFrame | None:
         gap = [None] * (size - len(row))
         square.append([*cells[:n_names], *([*row, *gap] if is_lower else [*gap, *row])])
     return pd.DataFrame(square, list(body), dtype=object)
+
+
+def _is_numbering(cells: list[str]) -> bool:
+    """Such as "(1)", "(2)" and on, or years."""
+    numbers = [cell.strip("()").removesuffix(".") for cell in cells]
+    return len(cells) > 1 and all(map(str.isdigit, numbers)) and all(int(a) < int(b) for a, b in pairwise(numbers))
 
 
 def _body(rows: list[list[str]]) -> dict[int, list[str]]:

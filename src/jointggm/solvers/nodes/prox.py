@@ -17,7 +17,7 @@ from jointggm.solvers.nodes.ascent import ascend, make_column, push, take
 from jointggm.solvers.nodes.certificate import fit_to_balls, read_primal, slack, write_dual
 from jointggm.solvers.nodes.listing import list_entries, no_entries
 
-_MAX_PASSES = 3000
+_MAX_PASSES, _MAX_REPEATS = 3000, 420
 
 
 class NodePenalty(NamedTuple):
@@ -38,6 +38,7 @@ class NodeProx:
         self.mu = np.zeros((size, 1 if penalty.is_hub else len(ends)))
         self.dual = no_entries(ends, penalty.is_euclidean, penalty.strength / 2.0, self.mu)
         self._block, self._workspaces, self._repeats = block, workspaces, 0
+        self._shortfalls: list[float] = []  # The errors of the certificates that missed their goals.
         self._rooms = [(make_column(len(ends) // self.mu.shape[1], size), np.empty(size)) for _ in workspaces]
         # The bundles of one round share no group, so they can be solved side by side.
         turns = ends.sum(axis=1)[: self.mu.shape[1]] % n_groups
@@ -73,6 +74,10 @@ class NodeProx:
         precision = SparseStack(dual.pairs[is_edge], x[is_edge, :-1], block.diagonal.T.copy())
         return bound(precision, slack_at, block, team, self._workspaces, is_last)
 
+    def has_stalled(self) -> bool:
+        """Whether the certificates keep missing their goals, and come no nearer."""
+        return len(self._shortfalls) > 4 and min(self._shortfalls[-4:]) > 0.5 * min(self._shortfalls[:-4])
+
     def scores(self, tol: float, team: Team) -> Floats:
         """The norms of V's columns. Where V is not unique, the mean of what two opposite orders find is fair."""
         own, fair = self.mu.copy(), np.zeros_like(self.mu)
@@ -82,25 +87,28 @@ class NodeProx:
                 self._ascend([part], 0.01 * tol / error_units(self._block).max(), 100, team)
             fair += 0.5 * self.mu
         unit = self.dual.ball if self.dual.is_euclidean else 1.0
-        scores: Floats = unit * np.where(unit * np.abs(own - fair) > tol, fair, own).sum(axis=1)
+        is_optimal = unit * np.abs(own.sum(axis=0) - fair.sum(axis=0)) <= 3.0 * tol  # The sum is unique.
+        scores: Floats = unit * np.where(is_optimal & (unit * np.abs(own - fair) > tol), fair, own).sum(axis=1)
         return scores
 
     def _finish(self, goal: float, team: Team) -> tuple[Floats, Floats]:
         """An x, and a z inside the balls, between which the slack is within `goal` if that can be reached."""
-        dual, passes, n_passes = self.dual, self._passes(self._rounds, team), 0
+        dual, passes, n_passes, spent = self.dual, self._passes(self._rounds, team), 0, 0
         errors: list[float] = []
         while True:
             x, z = self.primal(), dual.z.copy()
             fit_to_balls(dual, z, min(8 + n_passes // 4, 40) * dual.is_euclidean, np.empty(len(self.mu)))
             moved = np.einsum("ln,ln,n->", z - dual.z, z - dual.z, dual.steps[0])
             errors.append(slack(dual, x, z) + 4.0 * moved)
-            if not errors[-1] > goal or n_passes >= _MAX_PASSES:
+            if not errors[-1] > goal or spent >= _MAX_PASSES:
+                self._shortfalls += errors[-1:] if errors[-1] > goal else []
                 return x, z
             # Two nodes that share one strong edge trade μ so slowly that z can circle around them for ever.
-            if len(errors) > 2 and errors[-1] > errors[-3]:
-                self._repeats = min(4 * self._repeats + 20, 2000)
+            if len(self._rounds) > 1 and len(errors) > 2 and errors[-1] > errors[-3]:
+                self._repeats = min(4 * self._repeats + 20, _MAX_REPEATS)
             changes = list(islice(passes, 8 + n_passes // 2))
-            n_passes += len(changes) if changes[-1] > 1e-15 else _MAX_PASSES
+            n_passes += len(changes)
+            spent += len(changes) * (1 + self._repeats // 100) if changes[-1] > 1e-15 else _MAX_PASSES
 
     def _ascend(self, rounds: list[Ints], accuracy: float, max_passes: int, team: Team) -> None:
         for change in islice(self._passes(rounds, team), max_passes):

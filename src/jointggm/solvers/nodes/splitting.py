@@ -48,7 +48,7 @@ class Splitting:
         return self._length * largest / math.sqrt(self._block.weights.min())
 
     def has_stalled(self) -> bool:
-        return self._length < 1e-13
+        return self._length < 1e-13 or self._prox.has_stalled()
 
     def certify(self, tol: float, team: Team, is_last: bool) -> Certificate:
         return self._prox.certify(tol, self._length, team, is_last)

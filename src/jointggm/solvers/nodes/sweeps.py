@@ -1,4 +1,4 @@
-"""q = 2: sweeps over the columns with μ fixed, and after each takes μ from a proximal gradient step."""
+"""The method for q = 2. It alternates a sweep over the columns, with μ fixed, and a proximal step that moves μ."""
 
 import math
 
@@ -33,7 +33,12 @@ class NodeSweeps(Sweeps):
 
     def step(self, team: Team) -> float:
         expected, block, before = super().step(team), self._block, self._prox.mu.copy()
-        if math.isnan(expected) or self._schedule.plan.stiffness > _STIFFEST or self._schedule.plan.number > _PATIENCE:
+        if (
+            math.isnan(expected)
+            or self._prox.has_stalled()
+            or self._schedule.plan.stiffness > _STIFFEST
+            or self._schedule.plan.number > _PATIENCE
+        ):
             return math.nan
         roots = np.sqrt(self._gains * block.diagonal / (self._variances * block.weights))
         self._prox.solve(roots, 0.1 * self._schedule.change, _ROUGH_PASSES, team)

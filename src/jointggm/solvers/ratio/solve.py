@@ -60,9 +60,10 @@ def solve_ratio(
         centre = np.concatenate([theta, np.zeros_like(target[new])])
         problem = Subproblem(features, target[pairs] + pull * centre, l1[pairs], ridge + pull)
         point, decrement = evaluate(problem, logits), math.inf
-        # While the working set is far from right, a few steps tell as much as a solution would.
+        # While the working set is far from right, a few steps tell as much as a solution would. That must not
+        # last, or the set can cycle.
         stop = min(max_steps, n_steps + max(3, n_steps // 8)) if is_rough else max_steps
-        while decrement > (0.3 if is_rough else accuracy * 1e-4) and n_steps < stop:
+        while decrement > (max(0.3 * 0.85**n_steps, 1e-4) if is_rough else accuracy * 1e-4) and n_steps < stop:
             team.check()
             (point, decrement), n_steps = step(problem, point), n_steps + 1
         logits, scores = point.logits, point.theta.ravel() @ features.reshape(-1, reference.n_rows)
