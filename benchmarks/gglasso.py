@@ -95,7 +95,7 @@ def run(data):
         problem = X, y, penalty, lambda1, lambda2, optimum
         _run_peer(X[:, :5], *problem[1:5], 0.0, 1, 0.0)  # Compiles its kernels.
         threads = min((1, None), key=lambda count: _run_peer(*problem, count, 1.0, iterations=10))
-        limit = max(20.0, 100.0 * ours)
+        limit = max(20.0, 200.0 * ours)
         theirs, done = _run_peer(*problem, threads, limit)
         if theirs < 1.0:
             theirs = min(_run_peer(*problem, count, limit)[0] for count in (1, None, 1, None))

@@ -29,7 +29,7 @@ DIFFERENCES = [
     ("tcga_brca p=60", 0.25),
     ("random p=60 K=2 n=200", 0.2),
     ("tcga_brca p=120", 0.27),
-    ("random p=1000 K=2 n=1000", 0.157),
+    ("random p=1000 K=2 n=1000", 0.149),
 ]
 _LARGEST = {"Simule": 500, "DifferentialClime": 60}  # Past these p, HiGHS is not run.
 _LIMIT = 40.0

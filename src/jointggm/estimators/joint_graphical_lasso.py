@@ -219,6 +219,8 @@ class JointGraphicalLasso(PrecisionEstimator):
             name, strength, fuses = "fused", strength / 2.0, True
         elif name == "co-hub":
             name, strength, l1 = "group", 0.0, l1 + (self.q == 1) * strength / 2.0
+        if name == "fused" and len(summary.groups.labels) == 2:
+            name = "chain"  # The same penalty, and it compiles sooner.
         weights = group_weights(self.weights, summary)
         return Problem(summary.source, weights, l1, edge_penalty(name, strength), fuses and strength > 0.0)
 

@@ -7,7 +7,7 @@ import numpy as np
 from jointggm.arrays import Floats, Ints
 from jointggm.penalties.base import soft_threshold
 from jointggm.penalties.pair import fuse_pair
-from jointggm.runtime.jit import compiled_methods, inlined
+from jointggm.runtime.jit import compiled, compiled_methods, inlined
 from jointggm.runtime.simd import load, magnitude, maximum, minimum, splat
 from jointggm.runtime.sorting import sort_descending
 
@@ -27,23 +27,8 @@ class Fused(NamedTuple):
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         if len(x) == 2:
             fuse_pair(linear, curvature, l1, self.strength, x)
-            return
-        order, keys = scratch[0].view(np.int64)[: len(x)], scratch[1]
-        mean = strongest = guess = 0.0
-        for k in range(len(x)):
-            mean += curvature[k] / len(x)
-            strongest, guess = max(strongest, abs(linear[k])), max(guess, abs(x[k]))
-        if strongest <= l1:
-            x[:] = 0.0
-            return
-        for k in range(len(x)):
-            near = x[k] if guess > 0.0 else 0.5 * soft_threshold(linear[k], l1) / curvature[k]
-            order[k], keys[k] = k, linear[k] + (mean - curvature[k]) * near
-        sort_descending(order, scratch)
-        for _ in range(10 * len(x)):
-            _regress(order, linear, curvature, l1, self.strength, x, scratch)
-            if not _sort_pools(order, linear, curvature, x, 1e-14 * strongest, scratch):
-                break
+        else:
+            _fuse_many(linear, curvature, l1, self.strength, x, scratch)
 
     def radius(self) -> float:
         return 0.0
@@ -65,6 +50,26 @@ class Fused(NamedTuple):
             by_variance = variance * splat(n_groups - m) - splat(m) * (limit - mean) * (limit - mean)
             excess = maximum(minimum(strongest - limit, by_variance), excess)
         return excess
+
+
+@compiled
+def _fuse_many(linear: Floats, curvature: Floats, l1: float, strength: float, x: Floats, scratch: Floats) -> None:
+    order, keys = scratch[0].view(np.int64)[: len(x)], scratch[1]
+    mean = strongest = guess = 0.0
+    for k in range(len(x)):
+        mean += curvature[k] / len(x)
+        strongest, guess = max(strongest, abs(linear[k])), max(guess, abs(x[k]))
+    if strongest <= l1:
+        x[:] = 0.0
+        return
+    for k in range(len(x)):
+        near = x[k] if guess > 0.0 else 0.5 * soft_threshold(linear[k], l1) / curvature[k]
+        order[k], keys[k] = k, linear[k] + (mean - curvature[k]) * near
+    sort_descending(order, scratch)
+    for _ in range(10 * len(x)):
+        _regress(order, linear, curvature, l1, strength, x, scratch)
+        if not _sort_pools(order, linear, curvature, x, 1e-14 * strongest, scratch):
+            break
 
 
 @inlined

@@ -141,8 +141,8 @@ def _solve_for_signs(count: int, room: Floats) -> None:
         ground[c], x[c] = room[_CURVATURE, c], room[_PULL, c] - signs[c] * room[_L1, c] if signs[c] else 0.0
         for d in range(c):
             square[c, d] = square[d, c] * abs(signs[c] * signs[d])
-            ground[c] += square[d, c] - square[c, d]
-            ground[d] += square[d, c] - square[c, d]
+            to_zero = 0.0 if square[c, d] else square[d, c]
+            ground[c], ground[d] = ground[c] + to_zero, ground[d] + to_zero
     for c in range(count):
         total = ground[c]
         for d in range(c + 1, count):
