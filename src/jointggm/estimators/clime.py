@@ -23,16 +23,22 @@ from jointggm.solvers.clime.outcome import Entries
 class _ColumnEstimator(LinearProgramEstimator, PrecisionEstimator):
     def _plane(self, summary: Summary) -> Plane:
         """A column's first edge comes when its diagonal entry, 1 − λ, times a correlation passes λ."""
-        for label, matrix, variances in zip(summary.groups.labels, summary.covariances, summary.variances, strict=True):
-            twins = np.argwhere(np.triu(matrix**2 >= (1.0 - 1e-12) * np.outer(variances, variances), 1))
-            if len(twins):
-                raise NoEstimate(
-                    f"{listing(summary.variables[i] for i in twins[0])} are perfectly correlated in group "
-                    f"{str(label)!r}, so this method has no solution with any edge. Leave one of them out, or use "
-                    "the joint graphical lasso."
-                )
+        _refuse_twins(summary)
         largest = min(strongest(summary.covariances, 1.0 / summary.variances.max(axis=1)), 1.0)
         return Plane(largest / (1.0 + largest), summary.densest())
+
+
+def _refuse_twins(summary: Summary) -> None:
+    if strongest(summary.covariances, 1.0 / summary.variances.min(axis=1)) < 0.999:
+        return  # Looking for the pair takes several p×p arrays.
+    for label, matrix, variances in zip(summary.groups.labels, summary.covariances, summary.variances, strict=True):
+        twins = np.argwhere(np.triu(matrix**2 >= (1.0 - 1e-12) * np.outer(variances, variances), 1))
+        if len(twins):
+            raise NoEstimate(
+                f"{listing(summary.variables[i] for i in twins[0])} are perfectly correlated in group "
+                f"{str(label)!r}, so this method has no solution with any edge. Leave one of them out, or use "
+                "the joint graphical lasso."
+            )
 
 
 @parameters

@@ -19,29 +19,30 @@ class Adjacency(NamedTuple):
 
     @classmethod
     def of(cls, stack: SparseStack) -> "Adjacency":
-        count, (n_groups, size) = 2 * len(stack.pairs), stack.diagonal.shape
-        starts, columns, values = np.zeros(size + 2, np.int64), np.empty(count, np.int64), np.empty((count, n_groups))
-        _sort_by_row(
-            np.ascontiguousarray(stack.pairs), np.ascontiguousarray(stack.values), cls(starts, columns, values)
-        )
-        return cls(starts[:-1], columns, values)
+        starts, entries, columns = index_by_row(stack.pairs, stack.diagonal.shape[1])
+        return cls(starts, columns, stack.values.take(entries, axis=0))
+
+
+def index_by_row(pairs: Ints, size: int) -> tuple[Ints, Ints, Ints]:
+    """Where each row starts, and along the rows each pair's number and other variable. A pair (j, j) comes once."""
+    starts, (entries, others) = np.zeros(size + 2, dtype=np.int64), np.empty((2, 2 * len(pairs)), dtype=np.int64)
+    _sort_by_row(np.ascontiguousarray(pairs), starts, entries, others)
+    return starts[:-1], entries[: starts[-1]], others[: starts[-1]]
 
 
 @kernel
-def _sort_by_row(pairs: Ints, values: Floats, adjacency: Adjacency) -> None:
-    """A counting sort, for which `starts` has one place more."""
-    starts = adjacency.starts
-    for n in range(len(pairs)):
-        starts[pairs[n, 0] + 2] += 1
-        starts[pairs[n, 1] + 2] += 1
-    for i in range(2, len(starts)):
-        starts[i] += starts[i - 1]
-    for n in range(len(pairs)):
-        for end in range(2):
-            place = starts[pairs[n, end] + 1]
-            adjacency.columns[place], starts[pairs[n, end] + 1] = pairs[n, 1 - end], place + 1
-            for k in range(values.shape[1]):
-                adjacency.values[place, k] = values[n, k]
+def _sort_by_row(pairs: Ints, starts: Ints, entries: Ints, others: Ints) -> None:
+    """A counting sort. `starts` has one place more than the result."""
+    for entry in range(len(pairs)):
+        starts[pairs[entry, 0] + 2] += 1
+        starts[pairs[entry, 1] + 2] += pairs[entry, 0] != pairs[entry, 1]
+    for j in range(2, len(starts)):
+        starts[j] += starts[j - 1]
+    for entry in range(len(pairs)):
+        for end in range(1 + (pairs[entry, 0] != pairs[entry, 1])):
+            j = pairs[entry, end]
+            entries[starts[j + 1]], others[starts[j + 1]] = entry, pairs[entry, 1 - end]
+            starts[j + 1] += 1
 
 
 def which_are_definite(stack: SparseStack) -> list[bool]:

@@ -11,6 +11,7 @@ from jointggm.solvers.descent.violators import find_candidates
 from jointggm.solvers.descent.workspace import Workspace
 from jointggm.solvers.glasso.state import Block, recall
 from jointggm.solvers.nodes.ascent import Dual, take
+from jointggm.solvers.sparse import index_by_row
 
 
 def no_entries(ends: Ints, is_euclidean: bool, ball: float, mu: Floats) -> Dual:
@@ -27,10 +28,8 @@ def list_entries(last: Dual, block: Block, roots: Floats, work: Workspace) -> Du
     width, job = padded(len(pairs)), f"A node penalty on {len(pairs):,} pairs in {n_groups:,} groups"
     memory.require(32.0 * width * (len(last.ends) + n_groups), job, "Raise `lambda1`, or fit fewer groups")
     steps, pull = aligned_empty(2, n_groups + 1, width)
-    starts, (entries, others) = np.zeros(size + 2, dtype=np.int64), np.empty((2, 2 * len(pairs)), dtype=np.int64)
-    _index(pairs, starts, entries, others)
     z = aligned_zeros(len(last.ends), width)
-    dual = Dual(*last[:4], pairs, aligned_zeros(width), steps, pull, z, starts[:-1], entries, others)
+    dual = Dual(*last[:4], pairs, aligned_zeros(width), steps, pull, z, *index_by_row(pairs, size))
     _fill(dual, last, block, roots, work)
     take(dual, z)
     return dual
@@ -83,18 +82,3 @@ def _fill(dual: Dual, last: Dual, block: Block, roots: Floats, work: Workspace) 
 @inlined
 def _gradient(block: Block, k: int, i: int, j: int) -> float:
     return block.weights[k] * (block.samples[k, j, i] - block.covariances[k, j, i])
-
-
-@kernel
-def _index(pairs: Ints, starts: Ints, entries: Ints, others: Ints) -> None:
-    """A counting sort by column. `starts` has one place more than the result."""
-    for entry in range(len(pairs)):
-        starts[pairs[entry, 0] + 2] += 1
-        starts[pairs[entry, 1] + 2] += pairs[entry, 0] != pairs[entry, 1]
-    for j in range(2, len(starts)):
-        starts[j] += starts[j - 1]
-    for entry in range(len(pairs)):
-        for end in range(1 + (pairs[entry, 0] != pairs[entry, 1])):
-            j = pairs[entry, end]
-            entries[starts[j + 1]], others[starts[j + 1]] = entry, pairs[entry, 1 - end]
-            starts[j + 1] += 1
