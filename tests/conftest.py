@@ -34,3 +34,8 @@ def small():
     data = simulate(n_features=7, n_groups=3, n_samples=[25, 40, 70], change_share=0.5, random_state=1)
     rng = np.random.default_rng(1)
     return data.X * rng.uniform(0.6, 1.8, (3, 7))[data.y] + rng.normal(size=(3, 7))[data.y], data.y
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

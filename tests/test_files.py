@@ -6,29 +6,15 @@ import pandas as pd
 import pyreadstat
 import pytest
 import scipy.sparse
+from saving import GENES, RNG, write
 
-from jointggm import InputError, read_correlations, read_table
+from jointggm import InputError, read_table
 from jointggm.io import formats
 
-RNG = np.random.default_rng(0)
-GENES = pd.DataFrame(
-    RNG.lognormal(size=(12, 5)).round(4) * [1, 9, 2, 8, 1],
-    [f"{n:03}" for n in range(12)],
-    ["TP53", "ID1", "7157", "MYC", "β"],
-)
+pytestmark = pytest.mark.usefixtures("in_a_folder")
+
 SHEET = pd.DataFrame({"age": np.arange(40, 52), "sample": GENES.index, "type": ["NA", "01", "1"] * 4})
 ITEMS = pd.DataFrame(RNG.integers(1, 6, (30, 3)) * 1.0, columns=["q1", "q2", "q3"])
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(name, text):
-    with open(name, "w", encoding="utf-8") as stream:  # noqa: PTH123
-        stream.write(text)
-    return name
 
 
 def gct(about=False):
@@ -172,23 +158,6 @@ def test_spss_declares_its_own_codes_and_labels():
     assert table.X.isna().sum().to_dict() == {"q1": 0, "q2": 1, "q3": 0}
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        ",a,b,c\na,1,0.45,-0.2\nb,0.45,1,0.1\nc,-0.2,0.1,1\n",
-        "Table 2\n\nVariable,1,2,3\na,—,,\nb,.45**,—,\nc,−.20*,.10,—\n",
-        "Variable,M,SD,1,2\na,3.1,0.9,(.85),\nb,2.2,1.1,.45,(.80)\nc,4.0,0.7,-.2,.1\n",
-        "a;b;c\n1;0,45;-0,2\n;1;0,1\n;;1\n",
-        "\ta\tb\tc\na\t1\nb\t.45\t1\nc\t-.2\t.1\t1\n",
-    ],
-)
-def test_published_correlations(text):
-    (matrix,) = read_correlations(write("men.csv", text)).values()
-    pd.testing.assert_frame_equal(
-        matrix, pd.DataFrame([[1, 0.45, -0.2], [0.45, 1, 0.1], [-0.2, 0.1, 1]], list("abc"), list("abc"))
-    )
-
-
 def workbook():
     with pd.ExcelWriter("two.xlsx") as writer:
         ITEMS.to_excel(writer, sheet_name="first", index=False)
@@ -328,69 +297,6 @@ def test_an_array_is_matched_to_bare_labels_by_position():
     )
 
 
-def words(count, letters="ABCDEFGHIKLMNPRSTUVWZ", lengths=(3, 7)):
-    rng = np.random.default_rng(count)
-    return ["".join(rng.choice(list(letters), rng.integers(*lengths))) for _ in range(count)]
-
-
-def numbered(pattern, count):
-    return [pattern.format(n + 1) for n in range(count)]
-
-
-def named_table(rows, columns):
-    return pd.DataFrame(np.random.default_rng(0).normal(size=(len(rows), len(columns))).round(4), rows, columns)
-
-
-SAVERS = {
-    "pandas": lambda frame: write("a.csv", frame.to_csv()),
-    "R": lambda frame: write("a.txt", frame.to_csv(sep="\t")[1:]),
-    "indented": lambda frame: write("a.csv", "".join("," + line for line in frame.to_csv().splitlines(True))),
-    "Parquet": lambda frame: frame.to_parquet("a.parquet") or "a.parquet",
-}
-
-
-@pytest.mark.parametrize("saver", SAVERS)
-@pytest.mark.parametrize(
-    ("rows", "columns"),
-    [
-        (words(1200), ["liver", "lung", "heart", "skin"]),
-        (words(40), numbered("T{}", 6)),
-        (words(20), numbered("AML_{}", 30)),
-        (numbered("G{}", 1200), numbered("AML_{}", 6)),
-        ([word.title() for word in words(1200)], numbered("wt_{}", 3) + numbered("ko_{}", 3)),
-        (numbered("ENSG{:011}", 5), words(8)),
-        (numbered("{}_s_at", 30), words(8)),
-        (numbered("gene{}", 30), numbered("x{}", 6)),
-        (numbered("g{}", 30), numbered("s{}", 6)),
-        (numbered("{}7", 1200), numbered("GSM{}", 6)),
-    ],
-)
-def test_rows_named_like_genes_are_never_taken_for_samples(saver, rows, columns):
-    path = SAVERS[saver](named_table(rows, columns))
-    with pytest.raises(InputError, match=r"rows named .* `variables_in`"):
-        read_table(path)
-    assert read_table(path, variables_in="rows").X.shape == (len(columns), len(rows))
-
-
-@pytest.mark.parametrize("columns", [numbered("q{}", 6), numbered("S{}", 6), list(GENES)])
-@pytest.mark.parametrize(
-    "rows",
-    [
-        range(1200),
-        numbered("{}3", 1200),
-        numbered("P{}", 1200),
-        numbered("sub-{:02}", 40),
-        [f"TCGA-{word}-01" for word in words(1200)],
-        words(1200, "ACGT", (16, 17)),
-        words(1200, "0123456789abcdef", (24, 25)),
-        pd.date_range("2020-01-01", periods=1200),
-        [word.title() for word in words(50)],
-    ],
-)
-def test_an_index_of_samples_needs_no_option(rows, columns):
-    assert read_table(SAVERS["pandas"](named_table(rows, columns))).X.shape == (len(rows), len(columns))
-
-
 @pytest.mark.parametrize("kind", ["genes in rows", "R's genes in rows", "GCT", "Excel"])
 def test_a_sample_in_a_column_can_be_ignored(kind):
     SHEET.to_csv("sheet.csv", index=False)
@@ -438,86 +344,3 @@ def test_a_pattern_sees_subfolders_where_names_do_not_tell(tmp_path, pattern, gr
         np.save(f"{folder}/wave9/{name}.npy", rows)
     table = read_table(tmp_path, group_pattern=pattern)
     assert dict(zip(table.subjects, table.y, strict=True)) == dict(zip(SERIES, groups.split(), strict=True))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "1\n0.45,1\n-0.2,0.1,1\n",
-        "1,,\n0.45,1,\n-0.2,0.1,1\n",
-        "# Correlations among the scales in wave 2\n\n1.00\n .45 1.00\n-.20  .10 1.00\n",
-        "Table 2\n1\n0,45;1\n-0,2;0,1;1\n",
-        "—\n.45**\t—\n−.20*\t.10\t—\nNote. * p < .05\n",
-        "1 .45 -.2\n  1 .1\n    1\n",
-        "1,.45,-.2\nNA,1,.1\nNA,NA,1\n",
-        "a,1\nb,.45,1\nc,-.2,.1,1\n",
-    ],
-)
-def test_a_triangle_needs_no_header(text):
-    (matrix,) = read_correlations(write("men.txt", text)).values()
-    names = list("abc") if text[0] == "a" else ["#1", "#2", "#3"]
-    pd.testing.assert_frame_equal(matrix, pd.DataFrame([[1, 0.45, -0.2], [0.45, 1, 0.1], [-0.2, 0.1, 1]], names, names))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (".45\n.2 .3\n.1 .1 .5\n", r"diagonal .* left out"),
-        ("1\n.4,1\n.2,.1,1\n.3,.2,.1\n", "line 4 should have 4 entries, but it has 3"),
-        ("1\nNA,1\n.2,.1,1\n", "line 2 should have 2 entries"),
-        ("1\n.4,1\n.2,ns,1\n.3,.2,.1,1\n", "'ns' on line 3"),
-    ],
-)
-def test_a_flaw_in_a_bare_triangle_is_named(text, message):
-    with pytest.raises(InputError, match=message):
-        read_correlations(write("men.txt", text))
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("s1,s2,s3\n1.5,2,3\n4.5,5,6\n", {"#1": [1.5, 2, 3], "#2": [4.5, 5, 6]}),
-        ("s1,s2,s3\n1,2,3\n4,5,6\n", {"#1": [1, 2, 3], "#2": [4, 5, 6]}),
-        ("mz,s2,s3\n1.5,2,3\n4.5,5,6\n", {"1.5": [2, 3], "4.5": [5, 6]}),
-    ],
-)
-def test_a_first_sample_is_not_taken_for_the_names_of_rows(text, expected):
-    assert read_table(write("a.csv", text), variables_in="rows").X.to_dict("list") == expected
-
-
-@pytest.mark.parametrize(
-    ("title", "rows", "columns", "ignore"),
-    [
-        ("id", words(1500, lengths=(4, 12)), numbered("Q{}", 10), []),
-        ("", words(18), numbered("PC{}", 6), []),
-        ("date", numbered("2020-01-{:02}", 28), numbered("cell_{}", 8), []),
-        ("ResponseId", numbered("R_{}x", 30), numbered("control{}", 6), []),
-        ("ID", numbered("NP_{:02}", 30), ["age", "bmi", "sbp"], []),
-        ("region", numbered("P{}", 19), ["a", "b", "c"], ["region"]),
-    ],
-)
-def test_surveys_and_recordings_are_not_taken_for_genes(title, rows, columns, ignore):
-    path = SAVERS["pandas"](named_table(rows, columns).rename_axis(title))
-    assert read_table(path, ignore=ignore).X.shape == (len(rows), len(columns))
-
-
-@pytest.mark.parametrize(("title", "copies"), [("V1", 1), ("entrez", 3)])
-def test_whole_numbers_beside_fractions_name_the_rows(title, copies):
-    frame = named_table(7157 + np.arange(12) // copies, ["V2", "V3", "V4"]).rename_axis(title)
-    table = read_table(SAVERS["pandas"](frame), variables_in="rows")
-    assert (table.X.shape, table.X.columns[0]) == ((3, 12), "7157")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Variable,(1),(2),(3)\n(1) a,,.3,.2\n(2) b,,,.4\n(3) c,,,\n",
-        "Variable,1.,2.,3.\n1. a,,.3,.2\n2. b,,,.4\n3. c,,,\n",
-        "wave,2001,2002,2003\na,,.3,.2\nb,,,.4\nc,,,\n",
-        "120\n1,.3,.2\n.3,1,.4\n.2,.4,1\n",
-        ",a,b,c\na,1\nb,.3,1\nc,.2,.4,1\nNote. N = 120; * p < .05; ** p < .01; *** p < .001\n",
-    ],
-)
-def test_numbers_around_a_matrix_are_not_its_entries(text):
-    (matrix,) = read_correlations(write("men.csv", text)).values()
-    assert matrix.to_numpy().tolist() == [[1, 0.3, 0.2], [0.3, 1, 0.4], [0.2, 0.4, 1]]
