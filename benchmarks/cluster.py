@@ -25,7 +25,9 @@ JOBS = {
 
 def _tasks(job, X, y):
     """The time of each task, in each round of them."""
-    rounds, spread, depth = [], Team.spread, []
+    rounds = []
+    spread = Team.spread
+    depth = []
 
     def timed(team, task, shared, items, *rest):
         depth.append(started := time.perf_counter())

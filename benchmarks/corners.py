@@ -112,7 +112,8 @@ def _loaders(folder, inputs, only):
     header("`read_table`", "Small", "Large", "The format's reader", "Ratio")
     for kind, (write, peer) in _formats().items():
         if only in kind:
-            path, ours = folder / f"data.{kind}", []
+            path = folder / f"data.{kind}"
+            ours = []
             for X, y in inputs:
                 write(X.assign(group=y), path)
                 ours.append(best_time(partial(jg.read_table, path, "group"), 0.2, 1))

@@ -30,10 +30,8 @@ def _reading(folder):
         )
         (path := folder / "table.csv").write_text(head + "\n" + body * (n_rows // 200))
         settings = {"variables_in": "rows"} if is_turned else {"group": "group"}
-        ours, theirs = (
-            best_time(lambda s=settings, path=path: jg.read_table(path, **s)),
-            best_time(lambda path=path: pd.read_csv(path)),
-        )
+        ours = best_time(lambda s=settings, path=path: jg.read_table(path, **s))
+        theirs = best_time(lambda path=path: pd.read_csv(path))
         row(
             f"{n_rows:,} × {size:,}{', variables in rows' * is_turned}",
             duration(ours),
@@ -77,7 +75,8 @@ def _outputs(folder):
 
     pyplot.switch_backend("agg")
     header("Output", "p=100, 300 pairs", "p=5,000, 50,000 pairs")
-    rng, networks = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    networks = []
     for size, count in [(100, 300), (5000, 50_000)]:
         pairs = np.column_stack(np.triu_indices(size, 1))[
             np.sort(rng.choice(size * (size - 1) // 2, count, replace=False))

@@ -58,7 +58,8 @@ class _Stop(Exception):
 
 def _run_peer(X, y, penalty, lambda1, lambda2, optimum, threads, limit, iterations=np.inf):
     """Its time, and whether it got there."""
-    criterion, outcome = admm_solver.ADMM_stopping_criterion, {"watching": 0.0, "iterations": 0}
+    criterion = admm_solver.ADMM_stopping_criterion
+    outcome = {"watching": 0.0, "iterations": 0}
 
     def watch(omega, last_omega, theta, *rest):
         primal, dual, *_ = criterion(omega, last_omega, theta, *rest)

@@ -45,7 +45,8 @@ def _load(name, folder):
     if folder is None:
         return None
     table = jg.read_table(folder / f"{source}.csv.gz", "group")
-    X, y = table.X.to_numpy(), np.unique(table.y, return_inverse=True)[1]
+    X = table.X.to_numpy()
+    y = np.unique(table.y, return_inverse=True)[1]
     X = X[:, np.sort(np.argsort(-X.var(axis=0))[: sizes.get("p")])][:, : sizes.get("first")]
     return np.ascontiguousarray(X[y < sizes.get("K", np.inf)]), y[y < sizes.get("K", np.inf)]
 

@@ -43,14 +43,16 @@ def _peer_time(A, b, costs, lambda1):
     bounds = [(0.0, None)] * (2 * len(costs)) + [(-lambda1, lambda1)] * len(b)
     best = _LIMIT
     for method, presolve in [("highs-ds", False), ("highs-ipm", False)]:
-        started, options = time.perf_counter(), {"time_limit": best, "presolve": presolve}
+        started = time.perf_counter()
+        options = {"time_limit": best, "presolve": presolve}
         linprog(objective, A_eq=equations, b_eq=b, bounds=bounds, method=method, options=options)
         best = min(best, time.perf_counter() - started)
     return best
 
 
 def _highs(model, X, y):
-    covariances, size = correlations(X, y), X.shape[1]
+    covariances = correlations(X, y)
+    size = X.shape[1]
     if isinstance(model, jg.DifferentialClime):
         return _peer_time(*difference_program(*covariances, True)[:3], model.lambda1)
     columns = np.linspace(0, size - 1, 8 if size < 300 else 2, dtype=int)

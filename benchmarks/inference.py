@@ -11,7 +11,8 @@ from scipy.stats import false_discovery_control, norm
 import jointggm as jg
 from benchmarks.harness import duration, header, row
 
-LEVEL, N_DRAWS = 0.1, 200
+LEVEL = 0.1
+N_DRAWS = 200
 REAL = [("tcga_brca", 1), ("sp500 first=150", 0), ("sachs", 1), ("bfi", 0)]
 
 
@@ -48,7 +49,8 @@ def _null(data):
 def planted(size, n_rows, change, rng):
     """Ten disjoint pairs differ by `change` in partial correlation, on a shared chain. Also their names."""
     precision = np.tile(np.eye(size) + 0.15 * (np.eye(size, k=1) + np.eye(size, k=-1)), (2, 1, 1))
-    i, j = np.arange(10) * (size // 20), np.arange(10) * (size // 20) + size // 2
+    i = np.arange(10) * (size // 20)
+    j = np.arange(10) * (size // 20) + size // 2
     precision[1, i, j] = precision[1, j, i] = change
     X = np.vstack([rng.multivariate_normal(np.zeros(size), np.linalg.inv(matrix), n_rows) for matrix in precision])
     return X, np.repeat([0, 1], n_rows), {(f"x{a}", f"x{b}") for a, b in zip(i, j, strict=True)}
@@ -87,7 +89,8 @@ def _speed(data):
     for name, X, y in data.cases([("tcga_brca",), ("random p=2000 K=2 n=150",)]):
         row(f"`compare`, {name}", duration(_once(lambda X=X, y=y: jg.compare(X, y).edges)))
     for name, X, y in data.cases([("bfi",)]):
-        model, rng = jg.JointGraphicalLasso(lambda1=0.03, lambda2=0.03).fit(X, y), np.random.default_rng(0)
+        model = jg.JointGraphicalLasso(lambda1=0.03, lambda2=0.03).fit(X, y)
+        rng = np.random.default_rng(0)
         together = _once(lambda m=model, X=X, y=y: m.bootstrap(X, y, 1000))
         draws = rng.integers(len(X), size=(1000, len(X)))
         apart = _once(lambda m=model, X=X, y=y, draws=draws: [m.fit(X[rows], y[rows]) for rows in draws])

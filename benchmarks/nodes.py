@@ -25,7 +25,8 @@ def run(data):
     header("Data", "Penalty", "λ1, λ2", "Nodes chosen", "jointggm", "SCS", "Its largest error", "Ratio")
     for name, X, y, penalty, lambda1, lambda2 in data.cases(CASES):
         model = jg.JointGraphicalLasso(penalty=penalty, lambda1=lambda1, lambda2=lambda2, weights="equal")
-        ours, peer = best_time(lambda m=model, X=X, y=y: m.fit(X, y)), ["", "", ""]
+        ours = best_time(lambda m=model, X=X, y=y: m.fit(X, y))
+        peer = ["", "", ""]
         if name == "tcga_brca":
             started = time.perf_counter()
             problem, precisions, _ = node_problem(correlations(X, y), [1, 1], penalty, 2, lambda1, lambda2)

@@ -22,10 +22,14 @@ CASES = [
 
 
 def _peer_time(X, y, model):
-    started, (u, v) = time.perf_counter(), np.triu_indices(X.shape[1])
-    rows, optimum = fitted_rows(X, y), model.theta_[u, v, 0]
+    started = time.perf_counter()
+    u, v = np.triu_indices(X.shape[1])
+    rows = fitted_rows(X, y)
+    optimum = model.theta_[u, v, 0]
     reference, case = (rows[k][:, u] * rows[k][:, v] for k in (model.reference, 1 - model.reference))
-    target, step, streak = case.mean(axis=0), 1.0, 0
+    target = case.mean(axis=0)
+    step = 1.0
+    streak = 0
     theta = ahead = np.zeros(len(u))
     while np.abs(theta - optimum).max() > ACCURACY:
         scores = reference @ ahead
@@ -46,7 +50,8 @@ def run(data):
     header("Data", "Reference", "λ1, ridge", "Edges", "jointggm", "Memory", "Gradient method", "Ratio")
     for name, X, y, reference, lambda1, ridge in data.cases(CASES):
         model = jg.DensityRatio(lambda1=lambda1, ridge=ridge, reference=reference)
-        ours, peer = best_time(lambda m=model, X=X, y=y: m.fit(X, y)), ["", ""]
+        ours = best_time(lambda m=model, X=X, y=y: m.fit(X, y))
+        peer = ["", ""]
         memory = peak_memory(lambda m=model, X=X, y=y: m.fit(X, y))
         if X.shape[1] < 300:
             theirs = min(_peer_time(X, y, model.set_params(tol=1e-6).fit(X, y)) for _ in range(2))

@@ -58,7 +58,8 @@ OTHERS = [
 
 def simulations(only=""):
     for n, (size, counts) in enumerate(SHAPES):
-        graph, share = GRAPHS[(n + n // 4) % 4], [0.2, 0.4, 0.1][n % 3]
+        graph = GRAPHS[(n + n // 4) % 4]
+        share = [0.2, 0.4, 0.1][n % 3]
         if only in (name := f"{graph} p={size} K={len(counts)} n={min(counts)}..{max(counts)}"):
             settings = {"n_features": size, "n_groups": len(counts), "n_samples": counts, "change_share": share}
             yield name, jg.datasets.simulate(graph=graph, random_state=7000 + n, **settings)
@@ -71,7 +72,8 @@ def f1(data, network):
 
 def best_on_grid(model, data):
     summary = model._summarise(model._sample(data.X, data.y), Team())
-    plane, best = model._plane(summary), 0.0
+    plane = model._plane(summary)
+    best = 0.0
     for mix in np.unique(np.linspace(*np.clip(plane.mixes, -0.5, 1.5), 9)):
         network = None
         for strength in 1.3 * plane.ceiling * 0.95 ** np.arange(100):
@@ -101,7 +103,8 @@ def _others():
     header("Estimator, p=50, mean of 4 simulations", "Default", "Best of its grid", "Most edges on noise, of 8")
     rng = np.random.default_rng(0)
     for model, settings in OTHERS:
-        scores, noise = [], []
+        scores = []
+        noise = []
         for seed in range(4):
             data = jg.datasets.simulate(n_features=50, random_state=8000 + seed, **settings)
             scores.append([f1(data, model.fit(data.X, data.y).network_).f1, best_on_grid(model, data)])

@@ -63,7 +63,8 @@ def _defaults(data):
     cases = list(data.cases([(name,) for name in REAL]))
     header("Defaults: time (linked pairs)", *(name for name, *_ in cases))
     for method, (estimator, fixed, _) in METHODS.items():
-        model, cells = getattr(jg, estimator)(**fixed), []
+        model = getattr(jg, estimator)(**fixed)
+        cells = []
         for _, X, y in cases:
             chosen = y < (2 if "reference" in model.get_params() else np.inf)
             if X.shape[1] < 200:

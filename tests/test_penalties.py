@@ -5,7 +5,7 @@ from oracles import PENALTIES, coupling, minimise
 from scipy.optimize import isotonic_regression
 
 from jointggm.penalties import EDGE_PENALTIES
-from jointggm.penalties.base import doubt, make_scratch
+from jointggm.penalties.base import make_scratch, zero_violation
 from jointggm.runtime.jit import kernel
 from jointggm.runtime.simd import LANES, splat, store
 
@@ -121,9 +121,9 @@ def test_fused_prox_of_many_groups_is_an_isotonic_regression(n_groups, outlier):
 
 
 @kernel
-def _doubts(penalty, gradient, l1, out):
+def _violations(penalty, gradient, l1, out):
     for start in range(0, len(out), LANES):
-        store(out, start, doubt(penalty, gradient, start, splat(l1)))
+        store(out, start, zero_violation(penalty, gradient, start, splat(l1)))
 
 
 @pytest.mark.parametrize("name", PENALTIES)
@@ -132,9 +132,9 @@ def _doubts(penalty, gradient, l1, out):
 def test_the_quick_test_for_zero_misses_no_edge(name, n_groups, l1):
     linear, curvature = draw(n_groups, n_groups, count=400)
     linear *= np.linspace(0.0, 1.0, 400)[:, None]
-    strength, doubts = strength_for(name, n_groups), np.empty(400)
-    _doubts(EDGE_PENALTIES[name](strength), linear.T.copy(), l1, doubts)
+    strength, violations = strength_for(name, n_groups), np.empty(400)
+    _violations(EDGE_PENALTIES[name](strength), linear.T.copy(), l1, violations)
     is_edge = np.abs(prox(name, strength, linear, curvature, l1)).max(axis=1) > 1e-12
-    assert (doubts[is_edge] > 0.0).all()
+    assert (violations[is_edge] > 0.0).all()
     if name in ("group", "chain"):
-        assert not (doubts[~is_edge] > 1e-9).any()
+        assert not (violations[~is_edge] > 1e-9).any()

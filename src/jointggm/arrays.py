@@ -27,7 +27,8 @@ class SparseStack(NamedTuple):
     @classmethod
     def from_unordered(cls, pairs: Ints, values: Floats, diagonal: Floats) -> "SparseStack":
         """Takes distinct pairs in any order, each either way round."""
-        low, high = np.minimum(*pairs.T), np.maximum(*pairs.T)
+        low = np.minimum(*pairs.T)
+        high = np.maximum(*pairs.T)
         order = np.argsort(low * diagonal.shape[1] + high)
         return cls(np.column_stack([low[order], high[order]]), values.take(order, axis=0), diagonal)
 

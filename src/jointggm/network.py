@@ -17,7 +17,8 @@ from jointggm.errors import InputError, listing, needing
 from jointggm.files import replacing
 from jointggm.graphml import graphml
 
-FORMAT, FORMAT_VERSION = "jointggm-network", 1
+FORMAT = "jointggm-network"
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -132,7 +133,8 @@ class Network:
 
     def cautions(self) -> dict[str, str]:
         """What a reader must know before trusting this result, by kind."""
-        info, cautions = self.info, {}
+        info = self.info
+        cautions = {}
         if not info.get("converged", True):
             gap = f", and its duality gap is {info['dual_gap']:.3g}" if "dual_gap" in info else ""
             cautions["convergence"] = (
@@ -176,7 +178,8 @@ class Network:
         ``weight`` is the strongest of those, with its ``sign``, and ``groups`` names them. Nodes are as in `nodes`.
         """
         linked = self.weights.any(axis=1)
-        weights, names = self.weights[linked], np.array(self.variables, dtype=object)[self.pairs[linked]]
+        weights = self.weights[linked]
+        names = np.array(self.variables, dtype=object)[self.pairs[linked]]
         strongest = weights[np.arange(len(weights)), np.abs(weights).argmax(axis=1)]
         labels = np.array([str(group) for group in self.groups], dtype=object)
         columns = {
@@ -268,7 +271,8 @@ class Network:
         return "".join(f"<p>{html.escape(line)}</p>" for line in lines) + str(tables)
 
     def _statuses(self) -> dict[str, Any]:
-        positive, negative = self.weights > 0.0, self.weights < 0.0
+        positive = self.weights > 0.0
+        negative = self.weights < 0.0
         if "reference" in self.info:
             return {"positive": positive[:, 0], "negative": negative[:, 0]}
         shared = positive.all(axis=1) | negative.all(axis=1)
@@ -294,7 +298,9 @@ class Network:
         return np.bincount(pairs.ravel(), weights, minlength=len(self.variables))
 
     def _is_consistent(self) -> bool:
-        n_pairs, n_groups, size = len(self.pairs), len(self.groups), len(self.variables)
+        n_pairs = len(self.pairs)
+        n_groups = len(self.groups)
+        size = len(self.variables)
         return (
             self.pairs.shape == (n_pairs, 2)
             and self.pairs.dtype.kind == "i"

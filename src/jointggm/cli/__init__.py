@@ -11,7 +11,8 @@ from typing import Any
 from jointggm.cli.parser import escaped, make_parser, with_flags
 from jointggm.errors import InputError, NotTwoGroups
 
-_USER_ERROR, _INTERRUPTED = 2, 130
+_USER_ERROR = 2
+_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -58,7 +58,8 @@ def demo(arguments: Namespace) -> Finish:
     from sklearn.datasets import load_wine
 
     _check_folder(arguments, outputs.OF_FIT + outputs.OF_COMPARISON)
-    wine, arguments.method = load_wine(as_frame=True), "group"
+    wine = load_wine(as_frame=True)
+    arguments.method = "group"
     note = "The chemistry of wines from three Italian cultivars (Forina and others; scikit-learn's copy)."
     table = Table(wine.data, wine.target.map("cultivar_{}".format), [note])
     show(describe_table(table))
@@ -92,15 +93,20 @@ class _Run:
     """Gathers a run's results, and turns them into its files."""
 
     def __init__(self, arguments: Namespace, table: Table) -> None:
-        self.arguments, self.table, self.started = arguments, table, time.perf_counter()
+        self.arguments = arguments
+        self.table = table
+        self.started = time.perf_counter()
         self.drawing = outputs.drawing(arguments, [str(name) for name in table.X.columns])
         self.settings: dict[str, Any] = {}
         self.network: Network | None = None
         self.comparison: Comparison | None = None
 
     def finish(self) -> Finish:
-        arguments, network, comparison = self.arguments, self.network, self.comparison
-        record, tests = self._record(), tests_of(comparison, network) if comparison else None
+        arguments = self.arguments
+        network = self.network
+        comparison = self.comparison
+        record = self._record()
+        tests = tests_of(comparison, network) if comparison else None
         files = outputs.network_files(network, "matrices" in arguments) if network else {}
         files |= outputs.comparison_files(comparison, tests) if comparison and tests else {}
         files |= outputs.report_files(network, tests, record, self.drawing, getattr(arguments, "figures", None))
@@ -192,7 +198,8 @@ def _as_parameter(name: str, value: Any) -> Any:
 
 
 def _fit_table(model: Any, table: Table, arguments: Namespace) -> Finish:
-    run, n_groups = _Run(arguments, table), 1 if table.y is None else table.y.nunique()
+    run = _Run(arguments, table)
+    n_groups = 1 if table.y is None else table.y.nunique()
     if "reference" in arguments and (table.y is None or arguments.reference not in set(table.y)):
         raise InputError(
             f"`reference` is {arguments.reference!r}, but the groups are "
@@ -215,7 +222,8 @@ def _fit_matrices(model: Any, arguments: Namespace) -> Finish:
     needing_rows = _without(given(arguments, options.READING | options.EXTRAS), [*options.DIALECT, "matrices"])
     if needing_rows:
         raise InputError(f"`{next(iter(needing_rows))}` needs the rows themselves, and does not go with `n_samples`.")
-    matrices, sizes = read_correlations(arguments.data, **given(arguments, options.DIALECT)), arguments.n_samples
+    matrices = read_correlations(arguments.data, **given(arguments, options.DIALECT))
+    sizes = arguments.n_samples
     if len(sizes) not in (1, len(matrices)):
         raise InputError(f"`n_samples` needs one size for each of the matrices {listing(matrices)}, in that order.")
     counts = dict(zip(matrices, sizes * (len(matrices) // len(sizes)), strict=True))

@@ -17,7 +17,9 @@ from jointggm.report.layout import describe_nodes
 from jointggm.report.page import render
 from jointggm.runtime import memory
 
-NETWORK, TESTS, REPORT = "network.npz", "comparison.npz", "report.html"
+NETWORK = "network.npz"
+TESTS = "comparison.npz"
+REPORT = "report.html"
 OF_FIT = ["edges.csv", "nodes.csv", "path.csv", "network.graphml", NETWORK, REPORT]
 OF_COMPARISON = ["differences.csv", "rewiring.csv", "contrasts.csv", TESTS, REPORT]
 Files = dict[str, bytes]
@@ -75,7 +77,9 @@ def _figures(network: Network | None, tests: Network | None, settings: dict[str,
     from jointggm import plot
 
     pyplot.switch_backend("agg")
-    main, figures, files = tests or network, dict[str, Any](), {}
+    main = tests or network
+    figures = dict[str, Any]()
+    files = {}
     assert main is not None
     if network is not None:
         figures |= {"networks": plot.networks(network, **settings), "heatmaps": plot.heatmaps(network)}

@@ -26,7 +26,8 @@ class Gram:
     """Stands for the (K, p, p) array of the rows' mean products, with `variances` on its diagonals."""
 
     def __init__(self, rows: list[Floats], variances: Floats) -> None:
-        self.rows, self.variances = rows, variances
+        self.rows = rows
+        self.variances = variances
         self.shape = (*variances.shape, variances.shape[1])
         self._strong: Strong | None = None
         self._too_low: float | None = None  # A bound that too many pairs pass. None until one is asked for.
@@ -61,12 +62,16 @@ class Gram:
 
         None if they are too many, and at the first call, since a single fit is better off with `tiles`.
         """
-        too_low, self._too_low, known = self._too_low, self._too_low or 0.0, self._strong
+        too_low = self._too_low
+        self._too_low = self._too_low or 0.0
+        known = self._strong
         if known is not None and known.bound <= bound:
             return known
         if too_low is None or bound <= too_low:
             return None
-        found, lower, sizes = list[tuple[Ints, np.ndarray]](), 0.85 * bound, [0]
+        found = list[tuple[Ints, np.ndarray]]()
+        lower = 0.85 * bound
+        sizes = [0]
 
         def collect(first: int) -> None:
             for left, tile in self.tiles(first):

@@ -19,7 +19,9 @@ def pearson(rows: Floats, observed: Bools | None, out: Floats | None = None) -> 
         return products
     # Take what the rows with gaps lack from the sums over all rows.
     gappy = _gappy(observed)
-    some, gaps, counts = rows[gappy], 1.0 - observed[gappy], np.maximum(pair_counts(observed), 1.0)
+    some = rows[gappy]
+    gaps = 1.0 - observed[gappy]
+    counts = np.maximum(pair_counts(observed), 1.0)
     sums = (np.ones(len(rows)) @ rows)[:, None] - some.T @ gaps
     squares = products.diagonal()[:, None] - (some * some).T @ gaps - sums * sums / counts
     spreads = np.sqrt(np.maximum(squares * squares.T, 0.0))
@@ -41,7 +43,8 @@ def _gappy(observed: Bools) -> Bools:
 
 def usual_count(counts: Floats, measured: Bools) -> float:
     """The mean over the pairs of measured variables."""
-    counts, size = counts if measured.all() else counts[np.ix_(measured, measured)], int(measured.sum())
+    counts = counts if measured.all() else counts[np.ix_(measured, measured)]
+    size = int(measured.sum())
     return float(counts.sum() - counts.trace()) / (size * (size - 1)) if size > 1 else float(counts.sum())
 
 

@@ -18,7 +18,8 @@ def polychoric(ranking: Ranking, team: Team) -> tuple[Floats, Floats]:
     """Also each variable's reliability: the share of its latent variance that the categories keep."""
     is_fine = (ranking.levels.max(axis=1, keepdims=True) >= MAX_CATEGORIES) & (ranking.levels >= 0)
     levels = np.where(is_fine, (ranking.quantiles * MAX_CATEGORIES).astype(int), ranking.levels)
-    (size, n_rows), height = levels.shape, max(int(levels.max()) + 1, 1)
+    size, n_rows = levels.shape
+    height = max(int(levels.max()) + 1, 1)
     answers = (levels[:, None] == np.arange(height)[:, None]).astype(np.float32)
     totals = answers.sum(axis=2, dtype=float)
     shares = totals / np.maximum(totals.sum(axis=1, keepdims=True), 1.0)
@@ -26,7 +27,8 @@ def polychoric(ranking: Ranking, team: Team) -> tuple[Floats, Floats]:
     correlations = np.zeros((size, size))
 
     def some(columns: Ints) -> None:
-        first, stop = columns[0], columns[-1] + 1
+        first = columns[0]
+        stop = columns[-1] + 1
         tables = answers[first:stop].reshape(-1, n_rows) @ answers[:stop].reshape(-1, n_rows).T
         i, j = np.nonzero(np.tri(stop, k=-1, dtype=bool)[first:])
         counts = tables.reshape(-1, height, stop, height)[i, :, j].astype(float)
@@ -39,20 +41,26 @@ def polychoric(ranking: Ranking, team: Team) -> tuple[Floats, Floats]:
 
 def _best_angles(counts: Floats, rows: Floats, columns: Floats) -> Floats:
     """Safeguarded Newton steps in the angle arcsin ρ. Each adds its stretch of Plackett's integral to the cells."""
-    angles, live = np.zeros(len(counts)), np.arange(len(counts))
+    angles = np.zeros(len(counts))
+    live = np.arange(len(counts))
     low, high = np.full((2, len(counts)), [[-_LARGEST_ANGLE], [_LARGEST_ANGLE]])
-    cells, squares, cross = _cells(ndtr(rows) * ndtr(columns)), 0.5 * (rows**2 + columns**2), rows * columns
-    squares, cross = squares[:, 1:-1, 1:-1], cross[:, 1:-1, 1:-1]
+    cells = _cells(ndtr(rows) * ndtr(columns))
+    squares = 0.5 * (rows**2 + columns**2)
+    cross = rows * columns
+    squares = squares[:, 1:-1, 1:-1]
+    cross = cross[:, 1:-1, 1:-1]
     for _ in range(50):
         at = angles[live]
         density = _density(at, squares, cross)
-        sine, cosine = np.sin(at)[:, None, None], np.cos(at)[:, None, None]
-        bend = density * (cross * (1.0 + sine**2) - 2.0 * sine * squares) / cosine**3
+        sine = np.sin(at)[:, None, None]
+        cosine = np.cos(at)[:, None, None]
+        density_slope = density * (cross * (1.0 + sine**2) - 2.0 * sine * squares) / cosine**3
         inverse = 1.0 / np.maximum(cells, 1e-9)
         ratios = _cells(_framed(density)) * inverse
         slope = np.einsum("nab,nab->n", counts, ratios)
-        curvature = np.einsum("nab,nab->n", counts, ratios**2 - _cells(_framed(bend)) * inverse)
-        low, high = np.where(slope > 0.0, at, low), np.where(slope < 0.0, at, high)
+        curvature = np.einsum("nab,nab->n", counts, ratios**2 - _cells(_framed(density_slope)) * inverse)
+        low = np.where(slope > 0.0, at, low)
+        high = np.where(slope < 0.0, at, high)
         longest = _LONGEST_STEP * np.cos(at)
         target = at + (slope / np.maximum(curvature, 1e-12)).clip(-longest, longest)
         step = np.where((low <= target) & (target <= high), target, 0.5 * (low + high)) - at

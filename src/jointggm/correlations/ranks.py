@@ -33,7 +33,8 @@ class Ranking(NamedTuple):
 def kendall(ranking: Ranking, team: Team) -> Floats:
     """Tau-b, in O(n log n) for each pair."""
     size, n_rows = ranking.order.shape
-    taus, heights = np.zeros((size, size)), ranking.levels.max(axis=1) + 1
+    taus = np.zeros((size, size))
+    heights = ranking.levels.max(axis=1) + 1
 
     def some(columns: Ints) -> None:
         scratch = np.zeros((3, n_rows + 1), dtype=np.int64)
@@ -47,13 +48,16 @@ def kendall(ranking: Ranking, team: Team) -> Floats:
 @kernel
 def _rank(columns: Floats, counts: Ints, ranking: Ranking) -> None:
     for j in range(len(columns)):
-        order, first, level = ranking.order[j], 0, 0
+        order = ranking.order[j]
+        first = 0
+        level = 0
         for stop in range(1, counts[j] + 1):
             if stop == counts[j] or columns[j, order[stop]] != columns[j, order[first]]:
                 for n in range(first, stop):
                     ranking.levels[j, order[n]] = level
                     ranking.quantiles[j, order[n]] = 0.5 * (first + stop + 1) / (counts[j] + 1)
-                first, level = stop, level + 1
+                first = stop
+                level = level + 1
 
 
 @kernel
@@ -67,8 +71,15 @@ def _taus(ranking: Ranking, heights: Ints, columns: Ints, scratch: Ints, taus: F
 @inlined
 def _tau(order: Ints, x: Ints, y: Ints, height: int, scratch: Ints) -> float:
     """Walk up x. A Fenwick tree counts the earlier rows by y, and a tied run of x joins it only when it ends."""
-    tree, equal, waiting = scratch[0], scratch[1], scratch[2]
-    level, n_waiting, n_earlier, balance, untied_x, tied_y = 0, 0, 0, 0, 0, 0
+    tree = scratch[0]
+    equal = scratch[1]
+    waiting = scratch[2]
+    level = 0
+    n_waiting = 0
+    n_earlier = 0
+    balance = 0
+    untied_x = 0
+    tied_y = 0
     for n in range(len(order) + 1):
         next_level = x[order[n]] if n < len(order) else -1
         if next_level != level:

@@ -20,7 +20,8 @@ def design_matrix(covariates: Any, n_rows: int, notes: list[str]) -> Floats:
         frame = pd.DataFrame()
     if len(frame) != n_rows or not frame.shape[1]:
         raise InputError(f"`covariates` must be a table with a row for each of the {n_rows} rows.")
-    blocks, kinds = [], {"numbers": list[Any](), "categories": list[Any]()}
+    blocks = []
+    kinds = {"numbers": list[Any](), "categories": list[Any]()}
     for name, column in frame.items():
         is_number = pd.api.types.is_numeric_dtype(column)
         kinds["numbers" if is_number else "categories"].append(name)

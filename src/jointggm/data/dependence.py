@@ -26,8 +26,10 @@ def are_autocorrelated(groups: list[Floats]) -> bool:
 
 def serial_inflation(rows: Floats, runs: list[slice]) -> float:
     """Bartlett's factor on the variance of a correlation: 1 + 2 Σ_lag ρ_i(lag) ρ_j(lag), averaged over pairs."""
-    rows, longest = thinned(rows), max(run.stop - run.start for run in runs)
-    length, n_lags = scipy.fft.next_fast_len(2 * longest, real=True), min(longest // 4, int(3.0 * longest**0.5))
+    rows = thinned(rows)
+    longest = max(run.stop - run.start for run in runs)
+    length = scipy.fft.next_fast_len(2 * longest, real=True)
+    n_lags = min(longest // 4, int(3.0 * longest**0.5))
     power = sum(np.abs(scipy.fft.rfft(rows[run], length, axis=0)) ** 2 for run in runs)
     return 1.0 + 2.0 * _mean_product(scipy.fft.irfft(power, length, axis=0)[1 : n_lags + 1])
 

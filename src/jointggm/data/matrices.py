@@ -30,7 +30,8 @@ def summarise_covariances(
         covariances = dict(enumerate(covariances if is_stack else [covariances]))
     if not covariances:
         raise InputError("There must be at least one covariance matrix.")
-    labels, given = pd.Series(list(covariances)).to_numpy(), list(covariances.values())
+    labels = pd.Series(list(covariances)).to_numpy()
+    given = list(covariances.values())
     names = column_names(given[0])
     variables = names or default_names(len(given[0]) if hasattr(given[0], "__len__") else 1)
     if names and all(isinstance(matrix, pd.DataFrame) for matrix in given):
@@ -45,7 +46,8 @@ def summarise_covariances(
     for matrix, title in zip(stack, titles, strict=True):
         _check_entries(matrix, variables, title)
     variances = stack.diagonal(axis1=1, axis2=2).copy()
-    scales, measured = fitted_scales(variances, counts, scale, variables), variances > 0.0
+    scales = fitted_scales(variances, counts, scale, variables)
+    measured = variances > 0.0
     notes = unmeasured_notes(measured, variables, groups)
     for matrix, factors, is_measured, title in zip(stack, scales, measured, titles, strict=True):
         if matrix[~is_measured].any():

@@ -50,13 +50,15 @@ def summarise(sample: Sample, recipe: Recipe, team: Team, remedy: str = "") -> S
     """A caller that fills the gaps in the rows itself says how in `remedy`, which replaces the notes on ours."""
     correlation = options.choice("correlation", recipe.correlation, CORRELATIONS)
     check_group_sizes(sample)
-    members, size = sample.members(), len(sample.variables)
+    members = sample.members()
+    size = len(sample.variables)
     counts = np.array([len(rows) for rows in members], dtype=float)
     groups = team.for_work(10.0 * sample.values.size).map(lambda rows: _prepare(sample, rows, correlation), members)
     if (spent := counts - [group.spent for group in groups] < 2).any():
         raise InputError(f"The `covariates` use up all the rows of group {listing(sample.groups.labels[spent])}.")
     variances = np.array([group.variances for group in groups])
-    scales, measured = fitted_scales(variances, counts, recipe.scale, sample.variables), variances > 0.0
+    scales = fitted_scales(variances, counts, recipe.scale, sample.variables)
+    measured = variances > 0.0
     notes = [*sample.notes, *unmeasured_notes(measured, sample.variables, sample.groups)]
     matrices = None
     if size <= WIDE or correlation not in FROM_ROWS:
@@ -94,7 +96,8 @@ def summarise(sample: Sample, recipe: Recipe, team: Team, remedy: str = "") -> S
 
 
 def _prepare(sample: Sample, members: Ints, correlation: str) -> _Group:
-    rows, runs = sample.values.take(members, axis=0), sample.runs(members)
+    rows = sample.values.take(members, axis=0)
+    runs = sample.runs(members)
     design = None if sample.covariates is None else sample.covariates[members]
     spent = 0
     if sample.is_series:
@@ -104,7 +107,8 @@ def _prepare(sample: Sample, members: Ints, correlation: str) -> _Group:
             rows[run][:, own.variances == 0.0] = np.nan
             rows[run][False if own.observed is None else ~own.observed] = np.nan
             spent += 1 + own.spent
-        design, spent = None, spent - 1
+        design = None
+        spent = spent - 1
     if correlation == "pearson":
         group = _standardise(rows, design)
     else:
@@ -112,13 +116,15 @@ def _prepare(sample: Sample, members: Ints, correlation: str) -> _Group:
         scores = np.where(np.isnan(rows), np.nan, ranking.normal_scores())
         group = _standardise(scores if design is None else scores.copy(), None)
         if design is not None:
-            plain, group = group, _standardise(scores, design)
+            plain = group
+            group = _standardise(scores, design)
             group.variances = group.variances / np.where(plain.variances > 0.0, plain.variances, 1.0)
             group.explained = plain.rows - group.rows * np.sqrt(group.variances)
         group.ranking = ranking
     if sample.is_series or correlation != "pearson":  # The data's units are gone.
         group.variances = np.sign(group.variances)
-    group.runs, group.spent = runs, group.spent + spent
+    group.runs = runs
+    group.spent = group.spent + spent
     return group
 
 
@@ -159,7 +165,8 @@ def _correlate(group: _Group, correlation: str, matrix: Floats, team: Team) -> N
 def _latent(group: _Group, correlation: str, team: Team) -> Floats:
     """The correlation of the Gaussian variables of which the data are increasing functions."""
     assert group.ranking is not None
-    reliabilities, group.efficiency = np.ones(len(group.variances)), _RANK_EFFICIENCY
+    reliabilities = np.ones(len(group.variances))
+    group.efficiency = _RANK_EFFICIENCY
     if correlation == "polychoric":
         matrix, reliabilities = polychoric(group.ranking, team)
         group.efficiency = float(reliabilities[reliabilities > 1e-9].mean()) ** 2
@@ -200,7 +207,8 @@ def _inflations(sample: Sample, groups: list[_Group], autocorrelation: Any) -> t
 def _notes(
     sample: Sample, groups: list[_Group], effective: Floats, serial: bool, is_wide: bool, remedy: str
 ) -> list[str]:
-    notes, labels = [], sample.groups.labels
+    notes = []
+    labels = sample.groups.labels
     gaps = [np.count_nonzero(~g.observed[:, g.variances > 0.0]) for g in groups if g.observed is not None]
     if gaps:
         ours = (

@@ -53,7 +53,8 @@ def make_sample(X: Any, y: Any, order: Sequence[Any] | None, subjects: Any = Non
         )
     if is_correlation_matrix(values):
         raise InputError("X is a correlation matrix, not samples. Pass it to `fit_covariances`, with its sample size.")
-    sample, notes = Sample(values, variables, *encode_groups(y, len(values), order)), list[str]()
+    sample = Sample(values, variables, *encode_groups(y, len(values), order))
+    notes = list[str]()
     if subjects is not None:
         sample = _with_subjects(sample, subjects, notes)
     if covariates is not None:

@@ -17,11 +17,14 @@ def standardise(rows: Floats, design: Floats | None = None) -> tuple[Bools | Non
     Returns the observed cells, or None if no column that varies has a gap; the means; the variances, which are zero
     for a constant; and the degrees of freedom that `design` took.
     """
-    missing, (counts, means, variances), spent = np.isnan(rows), np.zeros((3, rows.shape[1])), 0
+    missing = np.isnan(rows)
+    counts, means, variances = np.zeros((3, rows.shape[1]))
+    spent = 0
     _centre(rows, counts, means, variances)
     observed = None if counts.min() == len(rows) else ~missing
     if design is not None and np.isfinite(variances).all():
-        spent, left = regress_out(rows, observed, design), np.einsum("ni,ni->i", rows, rows) / np.maximum(counts, 1.0)
+        spent = regress_out(rows, observed, design)
+        left = np.einsum("ni,ni->i", rows, rows) / np.maximum(counts, 1.0)
         variances = np.where((variances > 0.0) & (left > 1e-16 * variances), left, 0.0)
     with np.errstate(invalid="ignore"):
         rows *= np.where(variances > 0.0, variances, np.inf) ** -0.5

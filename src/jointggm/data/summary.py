@@ -57,7 +57,8 @@ class Summary:
 
     def densest(self) -> float:
         """The most edges that a group's rows can support: about n / (2 log p) at each variable."""
-        size, n_rows = len(self.variables), float(self.n_effective.mean())
+        size = len(self.variables)
+        n_rows = float(self.n_effective.mean())
         return 0.5 * size * max(0.5 * n_rows / np.log(size + 1.0), 6.0)
 
     def with_common_variables(self) -> "Summary":
@@ -69,7 +70,8 @@ class Summary:
         if gone.all():
             raise InputError("No variable is measured in every group, and this method needs that.")
         note = f"Left out {names} in every group, because this method needs a variable to be measured in all."
-        rows, variances = self.rows and [rows * ~gone for rows in self.rows], np.where(gone, 1.0, self.variances)
+        rows = self.rows and [rows * ~gone for rows in self.rows]
+        variances = np.where(gone, 1.0, self.variances)
         if isinstance(self.source, Gram):
             source: Covariances = Gram(rows or [], variances)
         else:
@@ -107,7 +109,8 @@ def unmeasured_notes(measured: Bools, variables: list[str], groups: Groups) -> l
         raise InputError(
             f"Every variable is constant or missing in group {listing(groups.labels[~measured.any(axis=1)])}."
         )
-    names, nowhere = np.array(variables, dtype=object), ~measured.any(axis=0)
+    names = np.array(variables, dtype=object)
+    nowhere = ~measured.any(axis=0)
     places = {"every group": nowhere} | {
         f"group {str(label)!r}": ~row & ~nowhere for label, row in zip(groups.labels, measured, strict=True)
     }

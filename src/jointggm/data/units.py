@@ -13,15 +13,20 @@ class Units:
 
     def __init__(self, sample: Sample, block_length: int, least: int = 2) -> None:
         """Subjects are the units if each group has at least `least` of them."""
-        self.codes, members = sample.codes, sample.members()
-        self.kind, self.of_row = "rows", np.arange(len(sample.codes))
+        self.codes = sample.codes
+        members = sample.members()
+        self.kind = "rows"
+        self.of_row = np.arange(len(sample.codes))
         if sample.subjects is not None and min(len(sample.runs(rows)) for rows in members) >= least:
-            self.kind, self.of_row = "subjects", np.unique(sample.subjects, return_inverse=True)[1]
+            self.kind = "subjects"
+            self.of_row = np.unique(sample.subjects, return_inverse=True)[1]
         elif block_length > 1:
-            self.kind, count = "blocks", 0
+            self.kind = "blocks"
+            count = 0
             for series in (rows[run] for rows in members for run in sample.runs(rows)):
                 n_blocks = min(max(len(series) // block_length, least), len(series))
-                self.of_row[series], count = count + np.arange(len(series)) * n_blocks // len(series), count + n_blocks
+                self.of_row[series] = count + np.arange(len(series)) * n_blocks // len(series)
+                count = count + n_blocks
         self.lengths = np.bincount(self.of_row)
         self.n_groups = len(members)
         self.cells, self.cell_of_row = np.unique(self.of_row * self.n_groups + sample.codes, return_inverse=True)
@@ -45,7 +50,8 @@ class Units:
         drawn = np.concatenate([units[rng.integers(len(units), size=len(units))] for units in self.strata])
         if self.kind == "rows":
             return drawn
-        lengths, firsts = self.lengths[drawn], np.cumsum(self.lengths) - self.lengths
+        lengths = self.lengths[drawn]
+        firsts = np.cumsum(self.lengths) - self.lengths
         within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
         rows: Ints = np.argsort(self.of_row, kind="stable")[np.repeat(firsts[drawn], lengths) + within]
         return rows
@@ -57,7 +63,8 @@ class Units:
 
     def folds(self, count: int, rng: np.random.Generator) -> Ints:
         """Each row's fold. A time series is cut into consecutive stretches."""
-        folds, dealt = np.empty(len(self.lengths), dtype=np.int64), 0
+        folds = np.empty(len(self.lengths), dtype=np.int64)
+        dealt = 0
         for units in self.strata:
             places = np.arange(len(units))
             folds[units] = (

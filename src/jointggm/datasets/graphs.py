@@ -25,7 +25,8 @@ def hub_graph(size: int, degree: float, rng: np.random.Generator) -> Ints:
 
 def lattice_graph(size: int, degree: float, rng: np.random.Generator) -> Ints:
     """A square grid, whatever the degree."""
-    side, nodes = math.ceil(math.sqrt(size)), np.arange(size)
+    side = math.ceil(math.sqrt(size))
+    nodes = np.arange(size)
     across = nodes[(nodes % side < side - 1) & (nodes + 1 < size)]
     down = nodes[nodes + side < size]
     return np.vstack([np.column_stack([across, across + 1]), np.column_stack([down, down + side])])

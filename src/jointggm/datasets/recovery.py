@@ -32,7 +32,8 @@ def recovery(truth: Any, estimate: Any, of: str = "edges") -> Recovery:
         zero included, is not the same in all groups.
     """
     options.choice("of", of, ("edges", "shared", "differences"))
-    true, found = _support(truth, of), _support(estimate, of)
+    true = _support(truth, of)
+    found = _support(estimate, of)
     if true.shape != found.shape:
         raise InputError("The truth and the estimate must have the same numbers of groups and variables.")
     hits, false_alarms, misses = (int(mask.sum()) for mask in (true & found, ~true & found, true & ~found))

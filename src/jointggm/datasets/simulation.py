@@ -58,7 +58,8 @@ def simulate(
     >>> simulate(n_features=20, n_groups=3, n_samples=[30, 40, 50], graph="hub", random_state=0).X.shape
     (120, 20)
     """
-    size, n_groups = options.count("n_features", n_features, least=2), options.count("n_groups", n_groups)
+    size = options.count("n_features", n_features, least=2)
+    n_groups = options.count("n_groups", n_groups)
     counts = [options.count("n_samples", n) for n in (n_samples if np.iterable(n_samples) else [n_samples] * n_groups)]
     if len(counts) != n_groups:
         raise InputError(f"`n_samples` has {len(counts)} numbers for {n_groups} groups.")

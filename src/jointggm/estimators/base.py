@@ -151,7 +151,8 @@ class NetworkEstimator(BaseEstimator):
                 self.network_.info[name] != value for name, value in self._settings(summary).items() if name != "notes"
             ):
                 raise InputError("The bootstrap needs the data, subjects, covariates and settings of the last fit.")
-            family, journal = self._family(summary), self._journal(sample, self.network_.weights, *settings, seed)
+            family = self._family(summary)
+            journal = self._journal(sample, self.network_.weights, *settings, seed)
             if self.refit:
                 family = family._replace(estimate=partial(_estimate_and_refit, family, self._unshrunk))
             units = Units(sample, summary.block_length, least=4)
@@ -206,7 +207,8 @@ class NetworkEstimator(BaseEstimator):
         self, sample: Sample | None, summary: Summary, team: Team, progress: Progress
     ) -> tuple[Network, list[Network | None]]:
         lambda1 = None if self.lambda1 is None else options.number("lambda1", self.lambda1)
-        lambda2, path = self._lambda2(summary), list[Network | None]()
+        lambda2 = self._lambda2(summary)
+        path = list[Network | None]()
         if lambda1 is not None and lambda2 is not None:
             if self.n_edges is not None:
                 raise InputError("`n_edges` chooses the penalties, so leave `lambda1` out.")
@@ -224,11 +226,10 @@ class NetworkEstimator(BaseEstimator):
 
     def _family(self, summary: Summary) -> Family:
         """It may travel to a cluster, so it carries no earlier result. Resamples inherit what the rows showed."""
-        settings, rough = (
-            self.get_params(deep=False) | {"autocorrelation": summary.block_length > 1},
-            self._rough(summary),
-        )
-        plain, finish = type(self)(**settings | rough), type(self)(**settings)._estimate if rough else None
+        settings = self.get_params(deep=False) | {"autocorrelation": summary.block_length > 1}
+        rough = self._rough(summary)
+        plain = type(self)(**settings | rough)
+        finish = type(self)(**settings)._estimate if rough else None
         return Family(plain._summarise, plain._estimate, plain._judge, finish)
 
     def _journal(self, *identity: Any) -> Journal:
@@ -239,8 +240,11 @@ class NetworkEstimator(BaseEstimator):
         return working(self.n_jobs, self.progress, title)
 
     def _adopt(self, network: Network, path: list[Network | None], summary: Summary, named: bool) -> None:
-        self.path_networks_, self.n_effective_ = path, summary.n_effective
-        self.network_, self.classes_, self.means_ = network, summary.groups.labels, summary.means
+        self.path_networks_ = path
+        self.n_effective_ = summary.n_effective
+        self.network_ = network
+        self.classes_ = summary.groups.labels
+        self.means_ = summary.means
         self.__dict__.update({f"{name}_": network.info[name] for name in _REPORTED if name in network.info})
         self._dense: dict[str, Floats] = {}
         self.n_features_in_ = len(summary.variables)

@@ -131,7 +131,8 @@ class DensityRatio(DifferenceEstimator):
         if self.features == "gaussian":
             return super()._judge(summary, network, team)
         variables, places = np.unique(np.append(network.pairs, 0), return_inverse=True)
-        size, (u, v) = len(variables), places[:-1].reshape(-1, 2).T
+        size = len(variables)
+        u, v = places[:-1].reshape(-1, 2).T
         numbers = [_pair_numbers(touched := np.union1d(u, v), touched, size), _pair_numbers(u, v, size)]
 
         def features(rows: Floats) -> tuple[Floats, Floats]:
@@ -145,7 +146,8 @@ class DensityRatio(DifferenceEstimator):
         """This loss overshoots with no penalty, so Gaussian features use the D-trace loss. Others keep the ridge."""
         if self.features == "gaussian":
             return super()._unshrunk(summary, network, team)
-        size, l1 = len(summary.variables), np.full(math.comb(len(summary.variables) + 1, 2), np.inf)
+        size = len(summary.variables)
+        l1 = np.full(math.comb(len(summary.variables) + 1, 2), np.inf)
         singles = np.union1d(network.pairs, np.flatnonzero(network.node_values["weight"][0]))
         l1[_pair_numbers(network.pairs[:, 0], network.pairs[:, 1], size)] = l1[
             _pair_numbers(singles, singles, size)
@@ -166,10 +168,8 @@ class DensityRatio(DifferenceEstimator):
 
     def _both(self, summary: Summary, team: Team) -> tuple[Features, Floats]:
         """The reference group's features, and their means in the case group."""
-        size, width = (
-            len(summary.variables),
-            1 if self.features != "polynomial" else options.count("degree", self.degree, 2) ** 2 / 2,
-        )
+        size = len(summary.variables)
+        width = 1 if self.features != "polynomial" else options.count("degree", self.degree, 2) ** 2 / 2
         memory.require(
             size**2 * (60.0 + 16.0 * min(width, MAX_DEGREE**2)),
             f"The density ratio on {size:,} variables",
@@ -179,13 +179,14 @@ class DensityRatio(DifferenceEstimator):
         return reference, case.sums(np.full(case.n_rows, 1.0 / case.n_rows))
 
     def _fit(self, summary: Summary, l1: Floats, info: dict[str, Any], start: Network | None, team: Team) -> Network:
-        lambda1, ridge, size = info["lambda1"], options.number("ridge", self.ridge), len(summary.variables)
-        tol, max_iter = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
-        (reference, target), goal, (u, v) = (
-            self._both(summary, team),
-            tol * (0.5 * ridge or 1e-4),
-            np.triu_indices(size),
-        )
+        lambda1 = info["lambda1"]
+        ridge = options.number("ridge", self.ridge)
+        size = len(summary.variables)
+        tol = options.number("tol", self.tol, positive=True)
+        max_iter = options.count("max_iter", self.max_iter)
+        reference, target = self._both(summary, team)
+        goal = tol * (0.5 * ridge or 1e-4)
+        u, v = np.triu_indices(size)
         try:
             fit = solve_ratio(reference, target, l1, ridge, goal, max_iter, team, _thetas(start) if start else None)
         except Unbounded:
@@ -193,9 +194,12 @@ class DensityRatio(DifferenceEstimator):
                 f"The objective is unbounded at `lambda1` = {lambda1:g}: no weighting of the reference rows comes "
                 "that near the case group. Raise `lambda1`, or use a `ridge` above 0."
             ) from None
-        u, v, is_gaussian = u[fit.pairs], v[fit.pairs], self.features == "gaussian"
+        u = u[fit.pairs]
+        v = v[fit.pairs]
+        is_gaussian = self.features == "gaussian"
         sizes = -fit.theta[:, 0] * (1 + (u == v)) if is_gaussian else lengths(fit.theta)
-        values, diagonal = np.column_stack([sizes, fit.theta]), np.zeros((1 + target.shape[1], size))
+        values = np.column_stack([sizes, fit.theta])
+        diagonal = np.zeros((1 + target.shape[1], size))
         diagonal[:, u[u == v]] = values[u == v].T
         layers = SparseStack.from_unordered(np.column_stack([u, v])[u != v], values[u != v], diagonal)
         info |= {"features": self.features if isinstance(self.features, str) else "custom"}
@@ -223,17 +227,16 @@ def _pair_numbers(u: Ints, v: Ints, size: int) -> Ints:
 
 def _thetas(network: Network) -> tuple[Ints, Floats]:
     """The numbers of the pairs that are not zero, and their θ."""
-    size, stacks = (
-        len(network.variables),
-        [network.stack(name) for name in network.edge_values if name.startswith("_theta")],
-    )
+    size = len(network.variables)
+    stacks = [network.stack(name) for name in network.edge_values if name.startswith("_theta")]
     u, v = np.vstack([network.pairs, np.arange(size)[:, None].repeat(2, axis=1)]).T
     theta = np.column_stack([np.append(stack.values, stack.diagonal) for stack in stacks])
     return _pair_numbers(u, v, size)[theta.any(axis=1)], theta[theta.any(axis=1)]
 
 
 def _tabulate(function: Callable[[Floats, Floats], Any], rows: Floats) -> Floats:
-    columns, pairs = rows.T.copy(), np.column_stack(np.triu_indices(rows.shape[1]))
+    columns = rows.T.copy()
+    pairs = np.column_stack(np.triu_indices(rows.shape[1]))
     columns.flags.writeable = False
     shape = np.shape(function(columns[0], columns[0]))
     if len(shape) not in (1, 2) or shape[0] != len(rows) or 0 in shape:

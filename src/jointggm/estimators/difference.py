@@ -50,10 +50,12 @@ class DifferenceEstimator(NetworkEstimator):
         return refit_difference(summary, self._roles(summary), network.pairs)
 
     def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
-        values, diagonal = np.zeros(network.weights.shape), np.zeros((1, len(summary.variables)))
+        values = np.zeros(network.weights.shape)
+        diagonal = np.zeros((1, len(summary.variables)))
         if len(network.pairs):
             variables, delta = unshrunk_difference(summary, self._roles(summary), network.pairs)
-            values[:, 0], diagonal[0, variables] = delta[*np.searchsorted(variables, network.pairs.T)], delta.diagonal()
+            values[:, 0] = delta[*np.searchsorted(variables, network.pairs.T)]
+            diagonal[0, variables] = delta.diagonal()
         delta_stack = SparseStack(network.pairs, values, diagonal)
         return self._difference_network(
             summary, delta_stack, {**network.info, "refit": True}, **self._parts(delta_stack)

@@ -142,10 +142,8 @@ class JointGraphicalLasso(PrecisionEstimator):
 
     def _usable(self, summary: Summary) -> Summary:
         """Checks the settings too. Fusing would pull an edge toward the zero of a group that cannot see it."""
-        labels, name = (
-            summary.groups.labels,
-            options.choice("penalty", self.penalty, [*EDGE_PENALTIES, *NODE_PENALTIES]),
-        )
+        labels = summary.groups.labels
+        name = options.choice("penalty", self.penalty, [*EDGE_PENALTIES, *NODE_PENALTIES])
         if name in ORDERED and len(labels) > 2 and not summary.groups.is_ordered:
             raise InputError(f"The {name} penalty needs `order`, since {listing(labels)} have none of their own.")
         if self.q not in (1, 2, np.inf):
@@ -160,7 +158,8 @@ class JointGraphicalLasso(PrecisionEstimator):
     def _plane(self, summary: Summary) -> Plane:
         """Mix 0 leaves the groups apart. At mix 1, the coupling about equals the noise of one edge or node."""
         n_groups, size = summary.scales.shape
-        others, fused_l1 = max(n_groups - 1, 1), n_groups**-0.5
+        others = max(n_groups - 1, 1)
+        fused_l1 = n_groups**-0.5
         column = {1: 2.0, 2: 0.3 * size**0.5, np.inf: 0.1 * size}[self.q]
         corners = {
             "fused": (fused_l1, 0.7 / others),
@@ -184,7 +183,9 @@ class JointGraphicalLasso(PrecisionEstimator):
     def _estimate(
         self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
     ) -> Network:
-        labels, name, (lambda1, lambda2) = summary.groups.labels, self.penalty, penalties
+        labels = summary.groups.labels
+        name = self.penalty
+        lambda1, lambda2 = penalties
         limits = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
         strength = 0.0 if name in FUSING and len(labels) == 1 else lambda2
         problem = self._problem(summary, lambda1, strength)
@@ -213,10 +214,13 @@ class JointGraphicalLasso(PrecisionEstimator):
 
     def _problem(self, summary: Summary, lambda1: float, strength: float) -> Problem:
         """A node penalty appears as the edge penalty that it is at q = 1."""
-        name, l1 = self.penalty, l1_penalties(lambda1, self.penalty_weights, summary)
+        name = self.penalty
+        l1 = l1_penalties(lambda1, self.penalty_weights, summary)
         fuses = options.flag("fuse_diagonal", self.fuse_diagonal) and name in FUSING
         if name == "perturbed-node":
-            name, strength, fuses = "fused", strength / 2.0, True
+            name = "fused"
+            strength = strength / 2.0
+            fuses = True
         elif name == "co-hub":
             name, strength, l1 = "group", 0.0, l1 + (self.q == 1) * strength / 2.0
         if name == "fused" and len(summary.groups.labels) == 2:

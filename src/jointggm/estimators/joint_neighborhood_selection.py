@@ -97,13 +97,12 @@ class JointNeighborhoodSelection(RegressionEstimator):
     def _estimate(
         self, summary: Summary, penalties: Penalties, start: Network | None, team: Team, progress: Progress
     ) -> Network:
-        kind, lambda1, max_iter = (
-            COUPLINGS.index(self.coupling),
-            penalties.lambda1,
-            options.count("max_iter", self.max_iter),
-        )
+        kind = COUPLINGS.index(self.coupling)
+        lambda1 = penalties.lambda1
+        max_iter = options.count("max_iter", self.max_iter)
         first = Coefficients.from_pairs(start.pairs, halves_of(start, "coef"), len(start.variables)) if start else None
-        weights, strengths = group_weights(self.weights, summary), l1_penalties(lambda1, self.penalty_weights, summary)
+        weights = group_weights(self.weights, summary)
+        strengths = l1_penalties(lambda1, self.penalty_weights, summary)
         covariances = self._blended(summary) if kind == SEPARATE else summary.covariances
         tol = options.number("tol", self.tol, positive=True)
         fit = regress(covariances, weights, kind, strengths, tol, max_iter, team, first, progress)

@@ -120,8 +120,12 @@ class MixedNeighborhoodSelection(RegressionEstimator):
         limits = options.number("tol", self.tol, positive=True), options.count("max_iter", self.max_iter)
         fit = fit_mixed(summary.covariances, summary.n_effective, l1, l2, *limits, team, progress)
         pairs, halves = fit.coefficients.by_pair()
-        beta, scales, own = halves[:, :, [POPULATION]], halves[:, :, [SCALE]], halves[:, :, SUBJECTS:]
-        is_common, varies, noise = self._selected(beta), self._selected(scales), fit.noise[None]
+        beta = halves[:, :, [POPULATION]]
+        scales = halves[:, :, [SCALE]]
+        own = halves[:, :, SUBJECTS:]
+        is_common = self._selected(beta)
+        varies = self._selected(scales)
+        noise = fit.noise[None]
         population = np.where(is_common, as_partial_correlations(pairs, beta, noise), 0.0)
         spreads = as_partial_correlations(pairs, scales * np.sqrt(fit.noise)[pairs.T][:, :, None], noise)
         weights = np.where(varies, as_partial_correlations(pairs, own, noise), population)

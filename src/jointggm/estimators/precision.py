@@ -54,13 +54,16 @@ class PrecisionEstimator(NetworkEstimator):
             return -math.inf
         total = n_rows = 0.0
         for k, rows in self._held_out(X, y, subjects, covariates):
-            precision, missing = self.network_.stack("precision").only(k).to_dense()[0], np.isnan(rows)
-            pulls, patterns = np.nan_to_num(rows) @ precision, np.unique(missing, axis=0, return_inverse=True)
+            precision = self.network_.stack("precision").only(k).to_dense()[0]
+            missing = np.isnan(rows)
+            pulls = np.nan_to_num(rows) @ precision
+            patterns = np.unique(missing, axis=0, return_inverse=True)
             cells = (~missing).sum(axis=0) @ np.log(2.0 * math.pi * self.network_.node_values["scale"][k] ** 2)
             total += len(rows) * log_determinant(precision.copy()) - np.vdot(pulls, np.nan_to_num(rows)) - cells
             for number, gone in enumerate(patterns[0]):  # Integrate the missing cells out.
                 if gone.any():
-                    own, block = pulls[patterns[1].ravel() == number][:, gone].T, precision[np.ix_(gone, gone)]
+                    own = pulls[patterns[1].ravel() == number][:, gone].T
+                    block = precision[np.ix_(gone, gone)]
                     total += np.vdot(own, np.linalg.solve(block, own)) - own.shape[1] * np.linalg.slogdet(block)[1]
             n_rows += len(rows)
         return float(0.5 * total / n_rows)
@@ -90,7 +93,8 @@ class PrecisionEstimator(NetworkEstimator):
         else:
             parts = [values[codes == code] for code in range(len(labels))]
         for label, rows in zip(labels, parts, strict=True):
-            k, nodes = index[label], self.network_.node_values
+            k = index[label]
+            nodes = self.network_.node_values
             means = np.ma.masked_invalid(rows).mean(axis=0).filled(0.0) if self.means_ is None else self.means_[k]
             yield (
                 k,
@@ -101,8 +105,11 @@ class PrecisionEstimator(NetworkEstimator):
 
     def _unshrunk(self, summary: Summary, network: Network, team: Team) -> Network:
         """Each group's maximum likelihood on its own edges, which frees any that were fused."""
-        values, diagonal, size = np.zeros(network.weights.shape), np.empty(summary.scales.shape), len(summary.variables)
-        keys, errors = network.pairs @ [size, 1], []
+        values = np.zeros(network.weights.shape)
+        diagonal = np.empty(summary.scales.shape)
+        size = len(summary.variables)
+        keys = network.pairs @ [size, 1]
+        errors = []
         for k, label in enumerate(summary.groups.labels):
             try:
                 fit = solve_on_support(

@@ -24,8 +24,10 @@ class RegressionEstimator(NetworkEstimator):
 
         def build() -> Floats:
             forward, backward = halves_of(self.network_, name)[:, :, layers]
-            matrices, (i, j) = np.zeros((forward.shape[1], *[self.n_features_in_] * 2)), self.network_.pairs.T
-            matrices[:, i, j], matrices[:, j, i] = forward.T, backward.T
+            matrices = np.zeros((forward.shape[1], *[self.n_features_in_] * 2))
+            i, j = self.network_.pairs.T
+            matrices[:, i, j] = forward.T
+            matrices[:, j, i] = backward.T
             return matrices
 
         return self._built(name, build)

@@ -68,9 +68,11 @@ def compare(
     (True, 190)
     """
     recipe = Recipe("group", options.choice("correlation", correlation, FROM_ROWS), autocorrelation)
-    alpha, seed = options.share("alpha", alpha), options.seed(random_state)
+    alpha = options.share("alpha", alpha)
+    seed = options.seed(random_state)
     sample = make_sample(X, y, order, subjects, covariates)
-    labels, size = sample.groups.labels, len(sample.variables)
+    labels = sample.groups.labels
+    size = len(sample.variables)
     count = options.count("n_permutations", (499 if size <= 500 else 199) if n_permutations is None else n_permutations)
     if len(labels) < 2:
         raise InputError("A comparison needs at least two groups, and the rows are all in one.")
@@ -99,7 +101,8 @@ def compare(
             if is_by_subject
             else RowEstimates(rows, sample, summary, units, is_ranked=correlation != "pearson")
         )
-        journal, observed = Journal(checkpoint, "compare", sample, recipe, seed), estimator(None)
+        journal = Journal(checkpoint, "compare", sample, recipe, seed)
+        observed = estimator(None)
         null = permute(estimator, observed, len(variables), count, seed, journal, team, report)
     journal.discard()
     info: dict[str, Any] = summary.facts() | {"correlation": correlation, "alpha": alpha, "n_permutations": count}

@@ -37,11 +37,17 @@ class Comparison:
         reference: int,
         info: dict[str, Any],
     ) -> None:
-        self.variables, self.groups, self.p_value = variables, groups, null.p_value
-        self._estimates, self._null, self._reference = estimates, null, reference
-        self._pairs, self._statistics = np.column_stack(np.triu_indices(len(variables), 1)), heterogeneity(estimates)
+        self.variables = variables
+        self.groups = groups
+        self.p_value = null.p_value
+        self._estimates = estimates
+        self._null = null
+        self._reference = reference
+        self._pairs = np.column_stack(np.triu_indices(len(variables), 1))
+        self._statistics = heterogeneity(estimates)
         self._p_values = null.overall.p_values(np.sqrt(self._statistics))
-        self._q_values, self._ranked = q_values(self._p_values), np.argsort(-self._statistics, kind="stable")
+        self._q_values = q_values(self._p_values)
+        self._ranked = np.argsort(-self._statistics, kind="stable")
         self.info: dict[str, Any] = info | {"p_value": null.p_value, "n_pairs": len(self._pairs)}
         self.info["n_differences"] = int(np.count_nonzero(self._q_values <= info["alpha"]))
 
@@ -54,12 +60,16 @@ class Comparison:
         and ``q_value``. For two groups the statistic is a z. For more it is Cochran's Q, and the difference is the
         highest group less the lowest, with an interval that allows for that choice.
         """
-        pairs, values = self._ranked, self._estimates.values
+        pairs = self._ranked
+        values = self._estimates.values
         if len(self.groups) == 2:
-            cases, references = np.full(len(pairs), 1 - self._reference), np.full(len(pairs), self._reference)
+            cases = np.full(len(pairs), 1 - self._reference)
+            references = np.full(len(pairs), self._reference)
             statistics = contrast(self._estimates, 1 - self._reference, self._reference)
         else:
-            cases, references, statistics = values.argmax(axis=0)[pairs], values.argmin(axis=0)[pairs], self._statistics
+            cases = values.argmax(axis=0)[pairs]
+            references = values.argmin(axis=0)[pairs]
+            statistics = self._statistics
         columns = {
             f"partial_correlation[{group}]": np.tanh(own[pairs]) for group, own in zip(self.groups, values, strict=True)
         }
@@ -77,7 +87,8 @@ class Comparison:
         references, cases = (order[side] for side in np.triu_indices(len(self.groups), 1))
         some = self._ranked[: max(_MOST_CONTRASTS // len(cases), 1)]
         statistics = contrast(Estimates(*(part[:, some] for part in self._estimates)), cases, references).T.ravel()
-        p_values, pairs = self._null.contrasts.p_values(statistics), some.repeat(len(cases))
+        p_values = self._null.contrasts.p_values(statistics)
+        pairs = some.repeat(len(cases))
         sides = np.tile(cases, len(some)), np.tile(references, len(some))
         columns = self._differences(pairs, *sides, self._null.contrasts.critical(self.info["alpha"]))
         tests = {
@@ -104,13 +115,15 @@ class Comparison:
 
         `n_pairs` takes the first so many of `edges` instead. `beside` adds the pairs of a fitted network.
         """
-        chosen, size = self._ranked[: self.info["n_differences"] if n_pairs is None else n_pairs], len(self.variables)
+        chosen = self._ranked[: self.info["n_differences"] if n_pairs is None else n_pairs]
+        size = len(self.variables)
         if beside is not None:
             places = pd.Index(self.variables).get_indexer(beside.variables)[beside.pairs]
             i, j = np.sort(places[(places >= 0).all(axis=1)], axis=1).T
             chosen = np.append(chosen, i * (2 * size - i - 3) // 2 + j - 1)
         chosen = np.unique(chosen)
-        weights, shape = np.tanh(self._estimates.values[:, chosen].T), (len(self.groups), size)
+        weights = np.tanh(self._estimates.values[:, chosen].T)
+        shape = (len(self.groups), size)
         tests = {"p_value": self._p_values, "q_value": self._q_values, "_statistic": self._statistics}
         edge_values = {name: np.broadcast_to(values[chosen, None], weights.shape) for name, values in tests.items()}
         nodes = {"rewiring": self._null.node_scores, "q_value": q_values(self._null.node_p_values)}
@@ -130,14 +143,13 @@ class Comparison:
         """Zou's (2007) interval, from those of the two correlations."""
 
         def reach(groups: Ints) -> tuple[Floats, Floats, Floats]:
-            value, margin = (
-                self._estimates.values[groups, pairs],
-                critical * np.sqrt(self._estimates.variances[groups, pairs]),
-            )
+            value = self._estimates.values[groups, pairs]
+            margin = critical * np.sqrt(self._estimates.variances[groups, pairs])
             middle = np.tanh(value)
             return middle, middle - np.tanh(value - margin), np.tanh(value + margin) - middle
 
-        (case, case_below, case_above), (reference, below, above) = reach(cases), reach(references)
+        case, case_below, case_above = reach(cases)
+        reference, below, above = reach(references)
         kinds, codes = np.unique(cases * len(self.groups) + references, return_inverse=True)
         labels = [
             f"{self.groups[one]} minus {self.groups[other]}"

@@ -55,11 +55,9 @@ def contrast(estimates: Estimates, case: int | Ints, reference: int | Ints) -> F
 
 def pooled_rows(sample: Sample, summary: Summary, seed: int) -> Floats:
     """All groups' standardised rows in the sample's order, for the variables that all measure, with no gaps."""
-    places, kept, groups = (
-        np.argsort(np.concatenate(sample.members())),
-        summary.measured.all(axis=0),
-        summary.rows or [],
-    )
+    places = np.argsort(np.concatenate(sample.members()))
+    kept = summary.measured.all(axis=0)
+    groups = summary.rows or []
     rows = np.ascontiguousarray(np.vstack(groups)[places][:, kept])
     seen = [summary.seen(k) for k in range(len(groups))]
     if not (observed := np.vstack(seen)[places][:, kept]).all():
@@ -74,7 +72,10 @@ class RowEstimates:
     """
 
     def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, is_ranked: bool) -> None:
-        self._rows, self._units, self._covariates, self._is_ranked = rows, units, sample.covariates, is_ranked
+        self._rows = rows
+        self._units = units
+        self._covariates = sample.covariates
+        self._is_ranked = is_ranked
         self._upper = np.triu(np.ones((rows.shape[1],) * 2, dtype=bool), 1)
         self._sets = conditioning_sets(covariance(rows), summary.n_effective.sum(), summary.n_effective.min())
         if self._add_clear_differences():  # They may have hidden others.
@@ -98,7 +99,8 @@ class RowEstimates:
         return len(clear) > 0
 
     def _group(self, members: Ints, is_permuted: bool) -> tuple[Floats, Floats]:
-        rows, count = self._rows.take(members, axis=0), float(len(members))
+        rows = self._rows.take(members, axis=0)
+        count = float(len(members))
         if is_permuted and self._is_ranked and count < _EXACT_RANKS:
             rows = Ranking.of(rows).normal_scores()
         if self._covariates is not None:
@@ -118,8 +120,10 @@ class SubjectEstimates:
     """
 
     def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
-        self.units, self.n_groups = units, units.n_groups
-        pooled, total = covariance(rows), summary.n_effective.sum()
+        self.units = units
+        self.n_groups = units.n_groups
+        pooled = covariance(rows)
+        total = summary.n_effective.sum()
         sets = conditioning_sets(pooled, total, total / len(units.cells))
         to_residuals, _ = residual_map(pooled[None], sets)
 
@@ -135,10 +139,8 @@ class SubjectEstimates:
             if sample.covariates is None
             else [np.array([sample.covariates[own].mean(axis=0) for own in series]).round(9)]
         )
-        nuisance, self._members = (
-            basis_of(np.hstack(terms)),
-            np.equal.outer(np.arange(self.n_groups), groups).astype(float),
-        )
+        nuisance = basis_of(np.hstack(terms))
+        self._members = np.equal.outer(np.arange(self.n_groups), groups).astype(float)
         self._model = basis_of(np.hstack([nuisance, self._members.T]))
         if self._model.shape[1] < nuisance.shape[1] + self.n_groups - 1:
             raise InputError(
@@ -154,7 +156,8 @@ class SubjectEstimates:
 
     def __call__(self, rng: np.random.Generator | None) -> Estimates:
         values = self._residuals if rng is None else self._residuals[self.units.shuffle(rng)]
-        squares, counts = (values - self._model @ (self._model.T @ values)) ** 2, self._members.sum(axis=1)[:, None]
+        squares = (values - self._model @ (self._model.T @ values)) ** 2
+        counts = self._members.sum(axis=1)[:, None]
         # One subject's worth of the pooled variance steadies that of a small group.
         variances = (self._members @ squares + squares.mean(axis=0)) / counts**2
         return Estimates(self._mean + self._effects @ values, variances + 1e-12)

@@ -71,12 +71,10 @@ def conditioning_sets(pooled: Floats, n_total: float, n_least: float) -> Coeffic
 
 def _forward_selection(matrix: Floats, j: int, least: float, most: int) -> Ints:
     """Add the best predictor of variable j, while it explains the share `least` of what is left."""
-    basis, covariances, variances, chosen = (
-        np.empty((most, len(matrix))),
-        matrix[j].copy(),
-        matrix.diagonal().copy(),
-        list[int](),
-    )
+    basis = np.empty((most, len(matrix)))
+    covariances = matrix[j].copy()
+    variances = matrix.diagonal().copy()
+    chosen = list[int]()
     for count in range(most):
         gains = covariances**2 / np.maximum(variances, _RIDGE)
         gains[[j, *chosen]] = 0.0
@@ -97,7 +95,8 @@ def residual_map(source: Covariances, sets: Coefficients | None) -> tuple[Floats
         invert(inverse)
         return inverse / inverse.diagonal()[:, None], np.full(size, size - 1.0)
     variances = source.variances if isinstance(source, Gram) else source.diagonal(axis1=1, axis2=2).copy()
-    fit, to_residuals = least_squares(source, variances, sets, np.array([size]), Team()), np.eye(size)
+    fit = least_squares(source, variances, sets, np.array([size]), Team())
+    to_residuals = np.eye(size)
     to_residuals[sets.responses, sets.predictors] = -fit.coefficients.values[:, 0]
     return to_residuals, fit.sizes[0].astype(float)
 
@@ -115,7 +114,9 @@ def residuals_of(columns: Floats, to_residuals: Floats, sets: Coefficients | Non
 def _add_predictors(to_residuals: Floats, sets: Coefficients, columns: Floats, residuals: Floats) -> None:
     for i in range(len(columns)):
         for j in sets.predictors[sets.starts[i] : sets.starts[i + 1]]:
-            factor, own, other = to_residuals[i, j], residuals[i], columns[j]
+            factor = to_residuals[i, j]
+            own = residuals[i]
+            other = columns[j]
             for n in range(len(own)):
                 own[n] += factor * other[n]
 
@@ -131,7 +132,8 @@ def regress(rows: Floats, sets: Coefficients | None) -> tuple[Floats, Floats, Fl
 
 def fisher_z(residuals: Floats, to_residuals: Floats) -> tuple[Floats, Floats]:
     """For each pair i < j, its partial correlation on Fisher's scale, and the correlation of its residuals."""
-    products, (partial, raw) = residuals @ residuals.T, np.empty((2, math.comb(len(residuals), 2)))
+    products = residuals @ residuals.T
+    partial, raw = np.empty((2, math.comb(len(residuals), 2)))
     squares = products.diagonal() + _RIDGE * residuals.shape[1]
     _debias(products, squares, squares**-0.5, to_residuals, partial, raw)
     return partial, raw
@@ -147,8 +149,10 @@ def _debias(
     """
     size = len(products)
     for i in range(size):
-        row, first = products[i, i + 1 :], _place(i, i + 1, size)
-        own, others = raw[first:], scales[i + 1 :]
+        row = products[i, i + 1 :]
+        first = _place(i, i + 1, size)
+        own = raw[first:]
+        others = scales[i + 1 :]
         for n in range(len(row)):
             own[n] = row[n] * scales[i] * others[n]
     for n in range(len(raw)):
@@ -156,7 +160,11 @@ def _debias(
     for i in range(size):
         for j in range(size):
             if to_residuals[i, j] != 0.0 and i != j:
-                a, b, ii, jj, ij = -to_residuals[i, j], -to_residuals[j, i], squares[i], squares[j], products[i, j]
+                a = -to_residuals[i, j]
+                b = -to_residuals[j, i]
+                ii = squares[i]
+                jj = squares[j]
+                ij = products[i, j]
                 variances = (ii + 2.0 * a * ij + a * a * jj) * (jj + 2.0 * b * ij + b * b * ii)
                 estimate = (ij * (1.0 + a * b) + a * jj + b * ii) / math.sqrt(max(variances, 1e-300))
                 partial[_place(min(i, j), max(i, j), size)] = estimate
@@ -182,16 +190,22 @@ def variances_of(residuals: Floats, raw: Floats, sizes: Floats, count: float) ->
 @kernel
 def _temper_tails(moments: np.ndarray, raw: Floats, sizes: Floats, count: float, out: Floats) -> None:
     """Each pair keeps only as much of its own figure, 1 for Gaussian rows, as stands out from the noise in such."""
-    size, total, squares = len(sizes), 0.0, 0.0
+    size = len(sizes)
+    total = 0.0
+    squares = 0.0
     for i in range(size):
-        row, own, correlations = moments[i, i + 1 :], out[_place(i, i + 1, size) :], raw[_place(i, i + 1, size) :]
+        row = moments[i, i + 1 :]
+        own = out[_place(i, i + 1, size) :]
+        correlations = raw[_place(i, i + 1, size) :]
         for n in range(len(row)):
             own[n] = tail = row[n] / (1.0 + 2.0 * correlations[n] ** 2)
-            total, squares = total + tail, squares + tail * tail
+            total = total + tail
+            squares = squares + tail * tail
     usual = total / len(out) + 1e-9
     trust = max(1.0 - 8.0 * usual**2 / count / max(squares / len(out) - (total / len(out)) ** 2, 1e-300), 0.0)
     for i in range(size):
-        own, others = out[_place(i, i + 1, size) :], sizes[i + 1 :]
+        own = out[_place(i, i + 1, size) :]
+        others = sizes[i + 1 :]
         for n in range(len(others)):
             freedom = max(count - 2.0 - 0.5 * (sizes[i] + others[n]), 0.5)
             own[n] = max(usual + trust * (own[n] - usual), 0.25 * usual) / freedom

@@ -17,7 +17,8 @@ from jointggm.runtime.jit import kernel
 from jointggm.runtime.threads import Progress, Team
 
 Estimator = Callable[[np.random.Generator | None], Estimates]
-_BIN, _N_BINS = 0.002, 25_000  # Of the roots of the statistics.
+_BIN = 0.002
+_N_BINS = 25_000  # Of the roots of the statistics.
 
 
 class Distribution(NamedTuple):
@@ -70,7 +71,8 @@ def permute(
 
 
 def _permute_some(shared: tuple[Estimator, int, int], numbers: range, team: Team) -> list[np.ndarray]:
-    (estimator, size, seed), digests = shared, []
+    estimator, size, seed = shared
+    digests = []
     for number in numbers:
         team.check()
         rng = np.random.default_rng([seed, number])
@@ -81,8 +83,10 @@ def _permute_some(shared: tuple[Estimator, int, int], numbers: range, team: Team
 
 def _digest(estimates: Estimates, size: int, rng: np.random.Generator) -> list[np.ndarray]:
     """The two histograms, and a row with the largest statistic, their mean, and each variable's mean."""
-    statistics, n_groups = heterogeneity(estimates), len(estimates.values)
-    histograms, nodes = np.zeros((2, _N_BINS), dtype=np.int64), np.zeros(size)
+    statistics = heterogeneity(estimates)
+    n_groups = len(estimates.values)
+    histograms = np.zeros((2, _N_BINS), dtype=np.int64)
+    nodes = np.zeros(size)
     histograms[:] = _count(np.sqrt(statistics))
     if n_groups > 2:
         order = rng.permutation(n_groups)
@@ -103,16 +107,20 @@ def _bins(roots: Floats) -> Ints:
 def _sum_by_node(statistics: Floats, nodes: Floats) -> None:
     first = 0
     for i in range(len(nodes)):
-        row, others, total = statistics[first:], nodes[i + 1 :], 0.0
+        row = statistics[first:]
+        others = nodes[i + 1 :]
+        total = 0.0
         for n in range(len(others)):
             others[n] += row[n]
             total += row[n]
-        nodes[i], first = nodes[i] + total, first + len(others)
+        nodes[i] = nodes[i] + total
+        first = first + len(others)
 
 
 def q_values(p_values: Floats, n_tests: int | None = None) -> Floats:
     """Benjamini and Hochberg's. Tests that are counted in `n_tests` but not given have the p-value 1."""
-    order, adjusted = np.argsort(p_values, kind="stable"), np.empty_like(p_values)
+    order = np.argsort(p_values, kind="stable")
+    adjusted = np.empty_like(p_values)
     scaled = p_values[order] * (n_tests or len(order)) / np.arange(1, len(order) + 1)
     adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1].clip(max=1.0)
     return adjusted

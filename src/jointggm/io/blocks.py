@@ -115,7 +115,9 @@ def _numbers(
     path: Path, sheet: Sheet, candidates: list[int], missing: Collection[str], notes: list[str]
 ) -> tuple[Floats, list[int]]:
     """The values of the candidates that are not text, and which columns those are."""
-    header, cells, decimal = sheet.header, sheet.cells, str(sheet.dialect.decimal)
+    header = sheet.header
+    cells = sheet.cells
+    decimal = str(sheet.dialect.decimal)
     kinds = dict(zip(cells.columns, cells.dtypes, strict=True))
     converted = {
         n: to_numbers(cells[n], header[n] or f"#{n + 1}", decimal, missing, may_be_text=True)
@@ -149,12 +151,14 @@ def _turned(block: Block, margins: Iterable[list[str]], positions: list[int], no
 def _ends_in_a_summary(block: Block) -> bool:
     if block.samples and key(block.samples[-1]) in ("mean", "average", "total", "sum"):
         return len(block.values) > 1
-    rest, last = block.values[:-1], block.values[-1]
+    rest = block.values[:-1]
+    last = block.values[-1]
     return len(rest) > 2 and bool(last.any()) and np.allclose(np.nansum(rest, axis=0), last, rtol=1e-4, atol=0.0)
 
 
 def _gathered(cells: pd.DataFrame, positions: list[int], converted: dict[int, Floats | None]) -> Floats:
-    values, is_plain = np.empty((len(cells), len(positions)), order="F"), ~np.isin(positions, list(converted))
+    values = np.empty((len(cells), len(positions)), order="F")
+    is_plain = ~np.isin(positions, list(converted))
     values[:, is_plain] = cells[np.array(positions)[is_plain]].to_numpy(dtype=np.float64, na_value=np.nan)
     for place in np.flatnonzero(~is_plain):
         values[:, place] = converted[positions[place]]
@@ -186,7 +190,8 @@ def distinct(names: list[str], notes: list[str]) -> list[str]:
     """Number the repeats of a name: "TP53", "TP53 (2)"."""
     if len(taken := set(names)) == len(names):
         return names
-    seen, numbered = Counter[str](), []
+    seen = Counter[str]()
+    numbered = []
     for name in names:
         seen[name] += 1
         while seen[name] > 1 and f"{name} ({seen[name]})" in taken:

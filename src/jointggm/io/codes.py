@@ -58,11 +58,10 @@ def _refuse_strays(values: Floats, names: list[str]) -> None:
     some = values[:, suspects]
     for code in (code for code in codes if (some == code).any()):
         rest = np.where(np.isin(some, [*_LARGE, code, *_SMALL.get(code, ())]), np.nan, some)
-        low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-        gap, is_scale = (
-            np.maximum(low - code, code - high),
-            ~(rest % 1.0 > 0.0).any(axis=0) & (low >= -3) & (high <= 10),
-        )
+        low = np.fmin.reduce(rest)
+        high = np.fmax.reduce(rest)
+        gap = np.maximum(low - code, code - high)
+        is_scale = ~(rest % 1.0 > 0.0).any(axis=0) & (low >= -3) & (high <= 10)
         is_apart = (is_scale & (gap >= 2)) | (gap > 2.0 * (high - low)) & (code in _LARGE) | (low >= 0) & (code <= -9)
         is_apart &= (some == code).any(axis=0) & (high > low)
         # Among very many counts, some are bound to look like codes.

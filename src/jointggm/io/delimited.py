@@ -72,7 +72,8 @@ def read_lines(path: Path, dialect: Dialect) -> tuple[list[str], Dialect]:
 
 
 def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
-    wanted, dialect = {key(name) for name in request.wanted}, request.dialect
+    wanted = {key(name) for name in request.wanted}
+    dialect = request.dialect
     try:
         delimiter = dialect.delimiter or _sniff([max(lines, key=_n_numbers)] if request.is_ragged and lines else lines)
         if delimiter == " ":

@@ -103,7 +103,8 @@ def read_blocks(paths: list[Path], layout: Layout, notes: list[str]) -> list[Blo
 
 
 def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
-    kind, request = formats.suffix(path), layout.request
+    kind = formats.suffix(path)
+    request = layout.request
     if kind in formats.ARRAYS:
         blocks = formats.read_arrays(path, layout.sheet)
         return [block.transposed() if layout.variables_in == "rows" else block for block in blocks]

@@ -51,7 +51,8 @@ def read_gct(path: Path, request: Request) -> Sheet:
         raise InputError(f"{path} is not a GCT file, which starts with its version and then its size.")
     n_genes, n_samples, n_about_genes, n_about_samples = [*counts, 1, 0][:4]
     margins = tuple([cell.strip() for cell in line.split("\t")] for line in lines[3 : 3 + n_about_samples])
-    lines[:2], lines[3 : 3 + n_about_samples] = ["\n"] * 2, ["\n"] * n_about_samples
+    lines[:2] = ["\n"] * 2
+    lines[3 : 3 + n_about_samples] = ["\n"] * n_about_samples
     sheet = parse_lines(path, lines, Request(header=True, dialect=dialect._replace(delimiter="\t")))
     cells = sheet.cells.drop(columns=range(1, 1 + n_about_genes), errors="ignore")
     found = int(cells[0].notna().sum()), sum(map(bool, sheet.header[1 + n_about_genes :]))
@@ -127,10 +128,8 @@ def _with_row_names(frame: pd.DataFrame, request: Request) -> pd.DataFrame:
 
 
 def _from_frame(frame: pd.DataFrame, request: Request) -> Sheet:
-    header, texts = (
-        [str(name).strip() for name in frame.columns],
-        set(map(key, [*request.wanted, *(request.as_text or ())])),
-    )
+    header = [str(name).strip() for name in frame.columns]
+    texts = set(map(key, [*request.wanted, *(request.as_text or ())]))
     cells = frame.set_axis(range(len(header)), axis=1).set_axis(range(1, len(frame) + 1))
     for n, dtype in enumerate(frame.dtypes):
         if request.as_text is None or key(header[n]) in texts or dtype.kind not in "biuf":

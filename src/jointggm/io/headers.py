@@ -30,7 +30,8 @@ def split_rows(lines: list[str], delimiter: str) -> list[list[str]]:
 def find_header(lines: list[str], delimiter: str, body: list[list[str]], wanted: set[str]) -> tuple[list[str], int]:
     """The header, and the number of lines up to its end. Titles above it fill few of the columns."""
     enough = 0.6 * max(sum(map(bool, row)) for row in body)
-    reader, found = _reader(lines, delimiter), None
+    reader = _reader(lines, delimiter)
+    found = None
     for row in islice(reader, MAX_TITLE_ROWS):
         cells = [cell.strip() for cell in row]
         if sum(map(bool, cells)) >= enough:

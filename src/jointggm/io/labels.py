@@ -11,7 +11,8 @@ from jointggm.io.blocks import Block, find, to_numbers
 from jointggm.io.codes import Codes
 from jointggm.io.headers import MISSING, key
 
-FILE, OWNER = "\0file", "\0owner"  # Columns of our own: each row's file, and the subject whose file that is.
+FILE = "\0file"
+OWNER = "\0owner"  # Columns of our own: each row's file, and the subject whose file that is.
 PLACE = "\0place"  # The file's name, after those of its subfolders.
 
 

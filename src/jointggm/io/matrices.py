@@ -25,7 +25,8 @@ def read_correlations(
     Each file is a group, and so is each sheet of a workbook that has several. One triangle is enough. A diagonal
     of blanks or dashes is 1, and stars of significance are ignored.
     """
-    paths, matrices = find_files(data, []), {}
+    paths = find_files(data, [])
+    matrices = {}
     request = Request(as_text=None, dialect=Dialect(delimiter, decimal, encoding), is_ragged=True)
     for path, name in zip(paths, short_names(paths), strict=True):
         if formats.suffix(path) in formats.WORKBOOKS:
@@ -61,7 +62,8 @@ def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
     ]
     if counts_rows(sheet.header[n].strip("().") for n in used[1:]) and len(used) == len(cells):
         used.append(cells.columns[-1])  # The last column would hold only its diagonal, and papers omit it.
-    size, decimal = len(cells), str(sheet.dialect.decimal)
+    size = len(cells)
+    decimal = str(sheet.dialect.decimal)
     has_names = bool(size) and not cells[used[0]].str.match(r"(?i)[-+−]?([.,]?\d|inf)|[-–—]$", na=False).any()
     if len(used) - size not in (int(has_names), 1) or not size:
         raise InputError(f"{path} must be square, but has {size} rows and {len(used) - has_names} columns of numbers.")

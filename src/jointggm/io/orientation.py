@@ -24,7 +24,8 @@ _VARIABLE = re.compile(
 _SAMPLE = re.compile(rf"(?i)(gsm|[sed]rr)\d|(tcga|gtex)[.-]|({_UNIT}|control|ctrl|case)[ ._-]?\d")
 _ITEM = re.compile(r"(?i)(q|item|pc)[ ._-]?\d")
 _SYMBOL = re.compile(r"[A-Z][A-Z\d.-]+$|[A-Z][a-z]+\d[a-z\d]*$")  # TP53 and MYC, or a mouse's Trp53.
-_SHORT_GENE, _SHORT_SAMPLE = re.compile(r"(?i)g_?\d+$"), re.compile(r"(?i)s_?\d+$")
+_SHORT_GENE = re.compile(r"(?i)g_?\d+$")
+_SHORT_SAMPLE = re.compile(r"(?i)s_?\d+$")
 _ENOUGH = 500  # So many names show what kind they all are.
 
 
@@ -36,7 +37,8 @@ def has_variables_in_rows(
     if any(key(row[0]) in labels or _is_text(row[1:]) for row in sheet.margins):
         return True
     place = _naming_column(sheet)
-    title, first = sheet.header[place], sheet.cells[place].dropna()
+    title = sheet.header[place]
+    first = sheet.cells[place].dropna()
     above, beside = (0 if samples is None else overlap(names, samples) for names in (pd.Series(sheet.header), first))
     if above > max(2, beside):
         return True

@@ -14,7 +14,8 @@ import pandas as pd
 from jointggm.errors import InputError, listing
 
 RECORD = "run.json"
-_FORMAT, _FORMAT_VERSION = "jointggm-run", 1
+_FORMAT = "jointggm-run"
+_FORMAT_VERSION = 1
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 
@@ -26,7 +27,8 @@ def checksum(path: Path) -> str:
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
     """The table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
-    titles, table = [_inert(str(title)) for title in table.columns], table.set_axis(range(table.shape[1]), axis=1)
+    titles = [_inert(str(title)) for title in table.columns]
+    table = table.set_axis(range(table.shape[1]), axis=1)
     for n in table.select_dtypes(exclude=["number", "bool"]):
         if risky := {
             text: _inert(text) for text in table[n].unique() if isinstance(text, str) and _inert(text) != text

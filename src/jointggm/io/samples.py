@@ -43,7 +43,8 @@ def join_rows(block: Block, sheet: pd.DataFrame, title: str | None, notes: list[
 
     def merit(pair: tuple[str, str]) -> tuple[bool, bool, bool, int]:
         """Of the columns that could name the samples: words before numbers, and then one of the same title."""
-        column, name = sheet[pair[0]].dropna(), pair[1]
+        column = sheet[pair[0]].dropna()
+        name = pair[1]
         count = len(set(map(key, column)) & set(map(key, own[name])))
         fits = column.is_unique and count >= 0.5 * min(len(sheet), len(set(own[name])))
         is_name = column.str.contains(r"[^\d.,-]|^0\d").any()

@@ -96,7 +96,9 @@ def read_table(
         Each of these last six says how the file is written, where that cannot be told from the file.
     """
     notes: list[str] = []
-    categorical, ignore, declared = _listed(categorical), _listed(ignore), _listed(missing)
+    categorical = _listed(categorical)
+    ignore = _listed(ignore)
+    declared = _listed(missing)
     codes = Codes(declared, is_wary=missing is None or (bool(declared) and "none" not in declared))
     covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
     wanted = [name for name in (group, subject, *covariates) if name is not None]
@@ -118,7 +120,8 @@ def read_table(
     if groups is not None and labels is None:
         raise InputError("`groups` needs `group`, the column that names them.")
     if labels is not None and (rows := chosen_rows(labels, None if groups is None else _listed(groups))) is not None:
-        block, labels = block.take(rows), labels.iloc[rows].reset_index(drop=True)
+        block = block.take(rows)
+        labels = labels.iloc[rows].reset_index(drop=True)
     subjects = subject_labels(block, subject, is_grouped=group is not None or group_pattern is not None)
     design = {name: covariate(column_of(block, name), name in categorical, codes) for name in covariates}
     X = _variables(
@@ -145,7 +148,8 @@ def _participants(data: Paths) -> Path | None:
 
 def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, notes: list[str]) -> Block:
     """All rows, with the columns of the sample sheet. That describes either the rows or the files."""
-    block, files = stack(blocks, notes), np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
+    block = stack(blocks, notes)
+    files = np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
     if matrices := [
         part
         for part in blocks
@@ -174,7 +178,8 @@ def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, 
         lines = join_rows(block, about, title, notes)
     else:
         by_file, owners = join_files(blocks, about, title, notes)
-        lines, about = by_file[files], about.assign(**{OWNER: owners})
+        lines = by_file[files]
+        about = about.assign(**{OWNER: owners})
     if both := [name for name in block.columns if key(name) in map(key, about.columns)]:
         notes.append(f"In the data and in the sheet too, so not taken as variables: {listing(both)}.")
     block = block.take(np.flatnonzero(lines >= 0))
@@ -191,12 +196,14 @@ def _variables(
     top: int | None,
     notes: list[str],
 ) -> pd.DataFrame:
-    values, names = block.values, block.variables or []
+    values = block.values
+    names = block.variables or []
 
     def keep(places: list[int]) -> None:
         nonlocal values, names
         if places != list(range(len(names))):
-            values, names = values[:, places], [names[n] for n in places]
+            values = values[:, places]
+            names = [names[n] for n in places]
 
     if ignore:
         ignored = set(map(key, ignore))

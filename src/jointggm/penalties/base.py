@@ -30,12 +30,13 @@ class EdgePenalty(Protocol):
 
 
 @overridable
-def doubt(self: EdgePenalty, gradient: Floats, start: int, l1: Any) -> Any:
+def zero_violation(self: EdgePenalty, gradient: Floats, start: int, l1: Any) -> Any:
     """A vector that is positive unless zero is surely optimal, for `LANES` columns of a (K, width) gradient.
 
     This tests the ball of `radius`. A penalty that has a better test overrides it.
     """
-    excess, zero = splat(-(self.radius() ** 2)), splat(0.0)
+    excess = splat(-(self.radius() ** 2))
+    zero = splat(0.0)
     for k in range(len(gradient)):
         beyond = maximum(magnitude(load(gradient[k], start)) - l1, zero)
         excess = excess + beyond * beyond
@@ -49,7 +50,7 @@ def at_variable(self: EdgePenalty, i: int) -> EdgePenalty:
 
 
 @overridable
-def bend(self: EdgePenalty) -> float:
+def ray_curvature(self: EdgePenalty) -> float:
     """A penalty that is not homogeneous overrides this: along a ray, its curvature as a multiple of its slope."""
     return 0.0
 

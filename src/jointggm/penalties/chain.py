@@ -23,7 +23,8 @@ class Chain(NamedTuple):
         # term is linear. So the positive and the negative part each solve a problem without it.
         x[:] = 0.0
         for side in range(2):
-            sign, pull = 1.0 - 2.0 * side, scratch[0]
+            sign = 1.0 - 2.0 * side
+            pull = scratch[0]
             for k in range(len(x)):
                 pull[k] = sign * linear[k] - l1
             _add_positive_part(pull, curvature, self.strength, sign, x)
@@ -31,12 +32,14 @@ class Chain(NamedTuple):
     def radius(self) -> float:
         return 0.0
 
-    def doubt(self, gradient: Floats, start: int, l1: Any) -> Any:
+    def zero_violation(self, gradient: Floats, start: int, l1: Any) -> Any:
         """Zero is optimal if each link can take some tension that the l1 terms before it leave."""
         low = high = excess = splat(0.0)
         for k in range(len(gradient)):
-            pull, limit = load(gradient[k], start), splat(self.strength * (k + 1 < len(gradient)))
-            low, high = maximum(low + pull - l1, splat(0.0) - limit), minimum(high + pull + l1, limit)
+            pull = load(gradient[k], start)
+            limit = splat(self.strength * (k + 1 < len(gradient)))
+            low = maximum(low + pull - l1, splat(0.0) - limit)
+            high = minimum(high + pull + l1, limit)
             excess = maximum(low - high, excess)
         return excess
 
@@ -44,7 +47,8 @@ class Chain(NamedTuple):
 @inlined
 def _add_positive_part(pull: Floats, curvature: Floats, strength: float, sign: float, x: Floats) -> None:
     """Add `sign` times the positive part of the minimiser without an l1 term, run by run."""
-    start, tension = 0, 0.0
+    start = 0
+    tension = 0.0
     while start < len(x):
         start, tension = _skip_zeros(pull, strength, start, len(x), tension)
         while start < len(x):
@@ -59,7 +63,8 @@ def _add_positive_part(pull: Floats, curvature: Floats, strength: float, sign: f
 @inlined
 def _skip_zeros(pull: Floats, strength: float, start: int, n_groups: int, tension: float) -> tuple[int, float]:
     """Where the next positive run starts, and the pull of the link before it."""
-    resume, carried = start, tension
+    resume = start
+    carried = tension
     for k in range(start, n_groups):
         carried += pull[k]
         if carried > (strength if k + 1 < n_groups else 0.0):
@@ -77,14 +82,17 @@ def _next_run(
 
     Returns where the run stops, its level, and the pull of its last link on the next run.
     """
-    total_pull, total_curvature = tension, 0.0
-    low, high = -math.inf, math.inf
+    total_pull = tension
+    total_curvature = 0.0
+    low = -math.inf
+    high = math.inf
     low_stop = high_stop = start + 1
     for k in range(start, n_groups):
         total_pull += pull[k]
         total_curvature += curvature[k]
         slack = strength if k + 1 < n_groups else 0.0
-        lowest, highest = (total_pull - slack) / total_curvature, (total_pull + slack) / total_curvature
+        lowest = (total_pull - slack) / total_curvature
+        highest = (total_pull + slack) / total_curvature
         if lowest > high:
             return high_stop, high, -strength
         if highest < low:
@@ -93,5 +101,6 @@ def _next_run(
             return k + 1, 0.0, -strength
         low_stop = max(low_stop, (k + 1) * (lowest >= low))
         high_stop = max(high_stop, (k + 1) * (highest <= high))
-        low, high = max(low, lowest), min(high, highest)
+        low = max(low, lowest)
+        high = min(high, highest)
     return n_groups, low, 0.0

@@ -33,7 +33,7 @@ class Fused(NamedTuple):
     def radius(self) -> float:
         return 0.0
 
-    def doubt(self, gradient: Floats, start: int, l1: Any) -> Any:
+    def zero_violation(self, gradient: Floats, start: int, l1: Any) -> Any:
         """Zero is optimal if no m groups pull harder, on average, than l1 + strength (K − m).
 
         The largest pull and the pulls' variance each bound that average, with no sort.
@@ -42,9 +42,12 @@ class Fused(NamedTuple):
         mean = variance = strongest = splat(0.0)
         for k in range(n_groups):
             pull = load(gradient[k], start)
-            mean, variance, strongest = mean + pull, variance + pull * pull, maximum(strongest, magnitude(pull))
+            mean = mean + pull
+            variance = variance + pull * pull
+            strongest = maximum(strongest, magnitude(pull))
         mean = magnitude(mean) / splat(n_groups)
-        variance, excess = variance / splat(n_groups) - splat(1.0 - 1e-12) * mean * mean, mean - l1
+        variance = variance / splat(n_groups) - splat(1.0 - 1e-12) * mean * mean
+        excess = mean - l1
         for m in range(1, n_groups):
             limit = l1 + splat(self.strength * (n_groups - m))
             by_variance = variance * splat(n_groups - m) - splat(m) * (limit - mean) * (limit - mean)
@@ -54,17 +57,20 @@ class Fused(NamedTuple):
 
 @compiled
 def _fuse_many(linear: Floats, curvature: Floats, l1: float, strength: float, x: Floats, scratch: Floats) -> None:
-    order, keys = scratch[0].view(np.int64)[: len(x)], scratch[1]
+    order = scratch[0].view(np.int64)[: len(x)]
+    keys = scratch[1]
     mean = strongest = guess = 0.0
     for k in range(len(x)):
         mean += curvature[k] / len(x)
-        strongest, guess = max(strongest, abs(linear[k])), max(guess, abs(x[k]))
+        strongest = max(strongest, abs(linear[k]))
+        guess = max(guess, abs(x[k]))
     if strongest <= l1:
         x[:] = 0.0
         return
     for k in range(len(x)):
         near = x[k] if guess > 0.0 else 0.5 * soft_threshold(linear[k], l1) / curvature[k]
-        order[k], keys[k] = k, linear[k] + (mean - curvature[k]) * near
+        order[k] = k
+        keys[k] = linear[k] + (mean - curvature[k]) * near
     sort_descending(order, scratch)
     for _ in range(10 * len(x)):
         _regress(order, linear, curvature, l1, strength, x, scratch)
@@ -77,19 +83,30 @@ def _regress(
     order: Ints, linear: Floats, curvature: Floats, l1: float, strength: float, x: Floats, scratch: Floats
 ) -> None:
     """Minimise over the x that descend along `order`, by pooling adjacent violators."""
-    pulls, curvatures, shrunk, starts = scratch[2], scratch[3], scratch[4], scratch[5].view(np.int64)
-    shrunk[0], curvatures[0] = np.inf, 1.0  # Pools count from 1, under one that none can join.
+    pulls = scratch[2]
+    curvatures = scratch[3]
+    shrunk = scratch[4]
+    starts = scratch[5].view(np.int64)
+    shrunk[0] = np.inf
+    curvatures[0] = 1.0  # Pools count from 1, under one that none can join.
     top = np.uint64(0)
     for m in range(len(order)):
-        k, start = np.uint64(order[m]), m
-        pull, total = linear[k] - strength * (len(order) - 1 - 2 * m), curvature[k]
+        k = np.uint64(order[m])
+        start = m
+        pull = linear[k] - strength * (len(order) - 1 - 2 * m)
+        total = curvature[k]
         excess = soft_threshold(pull, l1)
         while excess * curvatures[top] >= shrunk[top] * total and top:
-            pull, total, start = pull + pulls[top], total + curvatures[top], starts[top]
+            pull = pull + pulls[top]
+            total = total + curvatures[top]
+            start = starts[top]
             excess = soft_threshold(pull, (m + 1 - start) * l1)
             top -= np.uint64(1)
         top += np.uint64(1)
-        pulls[top], curvatures[top], shrunk[top], starts[top] = pull, total, excess, start
+        pulls[top] = pull
+        curvatures[top] = total
+        shrunk[top] = excess
+        starts[top] = start
     # Spread the levels with no branch, since the pools' sizes are unpredictable.
     pools = scratch[1].view(np.int64)
     pools[: len(order)] = 0
@@ -105,13 +122,16 @@ def _regress(
 @inlined
 def _sort_pools(order: Ints, linear: Floats, curvature: Floats, x: Floats, rounding: float, scratch: Floats) -> bool:
     """Sort each pool by how hard its members pull upward. Returns whether any was out of order."""
-    changed, m = False, 1
+    changed = False
+    m = 1
     while m < len(order):
-        above, below = np.uint64(order[m - 1]), np.uint64(order[m])
+        above = np.uint64(order[m - 1])
+        below = np.uint64(order[m])
         level = x[below]
         rise = linear[below] - linear[above] - (curvature[below] - curvature[above]) * level
         if (x[above] == level) & (rise > rounding):
-            start, changed = m - 1, True
+            start = m - 1
+            changed = True
             while start and x[order[start - 1]] == level:
                 start -= 1
             while m < len(order) and x[order[m]] == level:

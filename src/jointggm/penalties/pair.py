@@ -11,5 +11,6 @@ def fuse_pair(linear: Floats, curvature: Floats, l1: float, strength: float, x: 
     level = soft_threshold(linear[0] + linear[1], 2.0 * l1) / (curvature[0] + curvature[1])
     for k in range(2):
         step = 1.0 / curvature[k]
-        low, high = soft_threshold(linear[k] - strength, l1), soft_threshold(linear[k] + strength, l1)
+        low = soft_threshold(linear[k] - strength, l1)
+        high = soft_threshold(linear[k] + strength, l1)
         x[k] = min(max(level, step * low), step * high)

@@ -18,7 +18,8 @@ _DIVERGING = LinearSegmentedColormap.from_list("jointggm", [style.NEGATIVE, "whi
 def heatmaps(result: Any, groups: Any = None, *, ax: Any = None, most: int = 45) -> Any:
     """Each group's weights among the `most` strongly connected variables, in one clustered order and one scale."""
     network = network_of(result)
-    chosen, strengths = chosen_groups(network, groups), network.nodes()["strength"].to_numpy()
+    chosen = chosen_groups(network, groups)
+    strengths = network.nodes()["strength"].to_numpy()
     kept = np.sort(np.argsort(-strengths, kind="stable")[:most])
     matrices = network.stack().restricted(kept).to_dense() * (1.0 - np.eye(len(kept)))
     likeness = np.sqrt(np.abs(matrices).mean(axis=0))
@@ -28,7 +29,8 @@ def heatmaps(result: Any, groups: Any = None, *, ax: Any = None, most: int = 45)
         if len(kept) > 1
         else [0]
     )
-    limit, names = np.abs(matrices).max() or 1.0, [printable(network.variables[n]) for n in kept[order]]
+    limit = np.abs(matrices).max() or 1.0
+    names = [printable(network.variables[n]) for n in kept[order]]
     figure, axes = panels(ax, len(chosen), 6.4, 5.8)
     for axis, k in zip(axes, chosen, strict=True):
         image = axis.imshow(
@@ -85,7 +87,8 @@ def ranking(result: Any, by: str | None = None, *, ax: Any = None, most: int = 2
     The default is a node penalty's score, or else the rewiring, or for one group the strength.
     """
     network = result.network() if isinstance(result, Comparison) else network_of(result)
-    table, alpha = network.nodes(), network.info.get("alpha")
+    table = network.nodes()
+    alpha = network.info.get("alpha")
     if is_tested := "p_value" in network.info:
         table = table[["variable"]].assign(
             rewiring=network.node_values["_rewiring"][0], q_value=network.node_values["_q_value"][0]

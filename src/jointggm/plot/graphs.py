@@ -56,7 +56,8 @@ def networks(
         Of the layout.
     """
     network = network_of(result)
-    chosen, marks = chosen_groups(network, groups), _nodes(network, nodes, color, position, seed)
+    chosen = chosen_groups(network, groups)
+    marks = _nodes(network, nodes, color, position, seed)
     figure, axes = panels(ax, len(chosen), *((6.0, 6.0) if len(chosen) <= 2 else (4.6, 4.6)))
     for axis, k in zip(axes, chosen, strict=True):
         _draw(
@@ -102,7 +103,8 @@ def difference(
     network = result.network() if isinstance(result, Comparison) else network_of(result)
     values, title, signs = _differences(network, groups)
     if "p_value" in network.info:
-        values, title = values * findings.confirmed(network), f"{title} (q ≤ {network.info['alpha']:g})"
+        values = values * findings.confirmed(network)
+        title = f"{title} (q ≤ {network.info['alpha']:g})"
     else:
         title += " (untested)"
     marks = _nodes(
@@ -147,7 +149,8 @@ def _nodes(
 
 
 def _draw(axis: Any, pairs: Ints, values: Floats, largest: float, marks: _Nodes, title: str) -> None:
-    count, placed = int(np.count_nonzero(values)), ~np.isnan(marks.places[:, 0])
+    count = int(np.count_nonzero(values))
+    placed = ~np.isnan(marks.places[:, 0])
     order = np.argsort(-np.abs(values), kind="stable")[: min(count, _MOST_EDGES)][::-1]
     scale = float(np.clip(9.0 / np.sqrt(placed.sum() + 1.0), 0.3, 1.0))
     for side, colour, dashes in [
@@ -156,7 +159,8 @@ def _draw(axis: Any, pairs: Ints, values: Floats, largest: float, marks: _Nodes,
     ]:
         if len(side):
             shares = np.abs(values[side]) / largest
-            widths, opacities = 0.3 + 3.0 * scale * shares, 0.25 + 0.75 * np.sqrt(shares)
+            widths = 0.3 + 3.0 * scale * shares
+            opacities = 0.25 + 0.75 * np.sqrt(shares)
             axis.add_collection(
                 LineCollection(
                     marks.places[pairs[side]],
@@ -204,7 +208,8 @@ def _label(figure: Any, drawn: list[tuple[Any, Ints, Floats]], marks: _Nodes, mo
     figure.draw_without_rendering()
     halo = [withStroke(linewidth=2.0, foreground="white")]
     for axis, pairs, values in drawn:
-        strengths, boxes = np.bincount(pairs.ravel(), np.abs(values).repeat(2), len(marks.names)), list[Any]()
+        strengths = np.bincount(pairs.ravel(), np.abs(values).repeat(2), len(marks.names))
+        boxes = list[Any]()
         for n in np.argsort(-strengths, kind="stable")[: min(np.count_nonzero(strengths), 2 * most)]:
             if len(boxes) == most:
                 break

@@ -11,12 +11,15 @@ _MOST = 5
 
 def what_is_shared(network: Network) -> tuple[str, list[str]]:
     """A sentence, and the strongest examples."""
-    counts, info, total = network.counts(), network.info, network.n_edges
+    counts = network.counts()
+    info = network.info
+    total = network.n_edges
     if "reference" in info:
         return "This method estimates only what differs, and not what is shared.", []
     if not total:
         return "No edge stands out from noise." if "selection" in info else "At these penalties there is no edge.", []
-    means, is_common = network.weights.mean(axis=1), network.statuses() == "shared"
+    means = network.weights.mean(axis=1)
+    is_common = network.statuses() == "shared"
     if "variability" in network.edge_values:
         common, varying = (np.count_nonzero(network.edge_values[name][:, 0]) for name in ("population", "variability"))
         sentence = f"The population has {common:,} edges, and {varying:,} edges vary between subjects."
@@ -34,7 +37,8 @@ def what_differs(network: Network | None, tests: Network | None) -> tuple[str, l
     if tests is not None:
         return _tested(tests)
     assert network is not None
-    info, counts = network.info, network.counts()
+    info = network.info
+    counts = network.counts()
     if "reference" in info:
         found = f"{network.n_edges:,} pairs have a {info['weight']}, for {info['case']!r} minus {info['reference']!r}."
     elif len(network.groups) == 1:

@@ -13,7 +13,8 @@ _N_STEPS = 160
 
 def layout(network: Network, seed: int = 0) -> Floats:
     """(p, 2) Places in about the unit disc, and NaN for a variable with no edge."""
-    sizes, places = np.abs(network.weights).max(axis=1), np.full((len(network.variables), 2), np.nan)
+    sizes = np.abs(network.weights).max(axis=1)
+    places = np.full((len(network.variables), 2), np.nan)
     pairs = network.pairs[np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]]
     if not len(pairs):
         return places
@@ -51,7 +52,8 @@ def _settle(pairs: Ints, size: int, rng: np.random.Generator) -> np.ndarray:
 
 def _pushes(pairs: Ints, forces: np.ndarray, size: int) -> np.ndarray:
     """Each force on the first of its pair, and the opposite on the second."""
-    ends, both = pairs.T.ravel(), np.append(forces, -forces)
+    ends = pairs.T.ravel()
+    both = np.append(forces, -forces)
     return np.bincount(ends, both.real, size) + 1j * np.bincount(ends, both.imag, size)
 
 

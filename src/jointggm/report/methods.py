@@ -58,7 +58,8 @@ _UNITS = {"rows": "samples", "subjects": "subjects", "blocks": "blocks of consec
 
 
 def methods(network: Network | None, tests: Network | None, version: str = __version__) -> tuple[str, list[str]]:
-    sentences, works = [], list[str]()
+    sentences = []
+    works = list[str]()
 
     def cite(work: str) -> str:
         works.append(work)

@@ -130,10 +130,8 @@ def _drawn(network: Network | None, tests: Network | None) -> Network:
     pairs, sizes = (network.pairs, np.abs(network.weights).max(axis=1)) if network else (main.pairs[:0], np.empty(0))
     if tests is not None:
         found = findings.confirmed(tests)
-        pairs, sizes = (
-            np.vstack([pairs, _pairs_among(main, tests)[found]]),
-            np.append(sizes, 0.3 * tests.changes()[found]),
-        )
+        pairs = np.vstack([pairs, _pairs_among(main, tests)[found]])
+        sizes = np.append(sizes, 0.3 * tests.changes()[found])
     return Network(main.variables, ["all"], pairs, sizes[:, None])
 
 

@@ -1,6 +1,8 @@
 """Colours that readers with any common colour blindness can tell apart."""
 
-POSITIVE, NEGATIVE, NEUTRAL = "#0072B2", "#D55E00", "#4D4D4D"  # Okabe and Ito's. Negative edges are dashed too.
+POSITIVE = "#0072B2"
+NEGATIVE = "#D55E00"
+NEUTRAL = "#4D4D4D"  # Okabe and Ito's. Negative edges are dashed too.
 # Paul Tol's muted scheme, then grey and black.
 CATEGORIES = [
     "#332288",

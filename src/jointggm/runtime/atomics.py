@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 from jointggm.arrays import Ints
 from jointggm.runtime.jit import inlined
 
-_CLAIMED, _FINISHED = 0, 16  # On separate cache lines.
+_CLAIMED = 0
+_FINISHED = 16  # On separate cache lines.
 
 
 def task_counters() -> Ints:

@@ -121,7 +121,8 @@ def _dispatcher(function: Any, first: type) -> Any:
 
 def _with_callees(modules: set[str]) -> set[str]:
     """These modules, and all whose compiled code or tuple classes they import, however indirectly."""
-    found, pending = set(modules), list(modules)
+    found = set(modules)
+    pending = list(modules)
     while pending:
         for member in list(vars(sys.modules[pending.pop()]).values()):
             home = getattr(member, "__module__", None)

@@ -30,7 +30,9 @@ def invert(matrix: Floats) -> None:
 def _call(name: str, matrix: Floats) -> bool:
     if matrix.dtype != np.float64 or not matrix.flags.c_contiguous or matrix.shape[0] > matrix.shape[1]:
         raise TypeError("LAPACK needs contiguous rows of doubles.")
-    size, stride, info = ctypes.c_int(matrix.shape[0]), ctypes.c_int(matrix.shape[1]), ctypes.c_int()
+    size = ctypes.c_int(matrix.shape[0])
+    stride = ctypes.c_int(matrix.shape[1])
+    info = ctypes.c_int()
     _routine(name)(b"L", size, matrix.ctypes.data, stride, info)  # Fortran's lower triangle is our upper.
     return info.value == 0
 

@@ -11,9 +11,11 @@ def keep_highest(items: Ints, scores: Floats, count: int, limit: int) -> int:
         total = 0.0
         for n in range(count):
             total += scores[n]
-        mean, kept = total / count, 0
+        mean = total / count
+        kept = 0
         for n in range(count):
-            items[kept], scores[kept] = items[n], scores[n]
+            items[kept] = items[n]
+            scores[kept] = scores[n]
             kept += scores[kept] >= mean
         count = kept if 0 < kept < count else limit
     return count

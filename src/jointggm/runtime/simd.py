@@ -165,7 +165,8 @@ def aligned_zeros(*shape: int) -> Floats:
 def padded_rows(array: Floats) -> Floats:
     """A copy whose rows are aligned, and padded with zeros."""
     copy = aligned_empty(*array.shape[:-1], padded(array.shape[-1]))
-    copy[..., : array.shape[-1]], copy[..., array.shape[-1] :] = array, 0.0
+    copy[..., : array.shape[-1]] = array
+    copy[..., array.shape[-1] :] = 0.0
     return copy
 
 
@@ -189,12 +190,19 @@ def dot(left: Floats, right: Floats, length: int) -> float:
 @compiled
 def combine_rows(matrix: Floats, rows: Ints, factors: Floats, out: Floats) -> None:
     """``out = Σ_n factors[n] * matrix[rows[n]]``, four rows to each pass over `out`."""
-    width, whole = matrix.shape[1], len(rows) & -4
+    width = matrix.shape[1]
+    whole = len(rows) & -4
     for i in range(0, width, LANES):
         store(out, i, splat(0.0))
     for n in range(0, whole, 4):
-        a, b, c, d = matrix[rows[n]], matrix[rows[n + 1]], matrix[rows[n + 2]], matrix[rows[n + 3]]
-        fa, fb, fc, fd = (splat(factors[n]), splat(factors[n + 1]), splat(factors[n + 2]), splat(factors[n + 3]))
+        a = matrix[rows[n]]
+        b = matrix[rows[n + 1]]
+        c = matrix[rows[n + 2]]
+        d = matrix[rows[n + 3]]
+        fa = splat(factors[n])
+        fb = splat(factors[n + 1])
+        fc = splat(factors[n + 2])
+        fd = splat(factors[n + 3])
         for i in range(0, width, LANES):
             store(out, i, load(out, i) + fa * load(a, i) + fb * load(b, i) + fc * load(c, i) + fd * load(d, i))
     for n in range(whole, len(rows)):

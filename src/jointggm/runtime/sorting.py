@@ -15,8 +15,12 @@ def sort_descending(items: Ints, scratch: Floats) -> None:
 
     The keys are dealt into buckets by value, and each then counts the keys above it in its own.
     """
-    count, keys, ranks = len(items), scratch[1], scratch[2]
-    unsorted, ties, stops = scratch[3].view(np.int64), scratch[4].view(np.int64), scratch[5].view(np.int64)
+    count = len(items)
+    keys = scratch[1]
+    ranks = scratch[2]
+    unsorted = scratch[3].view(np.int64)
+    ties = scratch[4].view(np.int64)
+    stops = scratch[5].view(np.int64)
     if count > _FEW:
         _deal(items, keys, unsorted, ranks, stops)
         keys, ranks = ranks, keys
@@ -27,11 +31,13 @@ def sort_descending(items: Ints, scratch: Floats) -> None:
     bucket = start = 0
     for first in range(0, count, 2 * LANES):
         while stops[bucket] <= first:
-            start, bucket = stops[bucket], bucket + 1
+            start = stops[bucket]
+            bucket = bucket + 1
         last = bucket
         while stops[last] < min(first + 2 * LANES, count):
             last += 1
-        low, high = load(keys, first), load(keys, first + LANES)
+        low = load(keys, first)
+        high = load(keys, first + LANES)
         above_low = above_high = splat(float(start))
         for n in range(start, stops[last]):
             above_low = above_low + exceeds(splat(keys[np.uint64(n)]), low)
@@ -47,9 +53,12 @@ def sort_descending(items: Ints, scratch: Floats) -> None:
 
 @inlined
 def _deal(items: Ints, keys: Floats, dealt_items: Ints, dealt_keys: Floats, stops: Ints) -> None:
-    count, top, bottom = len(items), keys[0], keys[0]
+    count = len(items)
+    top = keys[0]
+    bottom = keys[0]
     for n in range(count):
-        top, bottom = max(top, keys[n]), min(bottom, keys[n])
+        top = max(top, keys[n])
+        bottom = min(bottom, keys[n])
     n_buckets = count // 2
     scale = (n_buckets - 1) / (top - bottom)
     stops[: n_buckets + 1] = 0
@@ -59,7 +68,8 @@ def _deal(items: Ints, keys: Floats, dealt_items: Ints, dealt_keys: Floats, stop
         stops[n + 1] += stops[n]
     for n in range(count):
         bucket = _bucket((top - keys[n]) * scale, n_buckets)
-        dealt_items[stops[bucket]], dealt_keys[stops[bucket]] = items[n], keys[n]
+        dealt_items[stops[bucket]] = items[n]
+        dealt_keys[stops[bucket]] = keys[n]
         stops[bucket] += 1
 
 

@@ -38,7 +38,9 @@ class Meter:
     """Reports a falling error as progress, on a logarithmic scale."""
 
     def __init__(self, goal: float, progress: Progress) -> None:
-        self._goal, self._progress, self._shown = min(goal, 1.0), progress, 0.0
+        self._goal = min(goal, 1.0)
+        self._progress = progress
+        self._shown = 0.0
 
     def show(self, error: float) -> None:
         done = max(math.log(max(error, self._goal) / 100.0) / math.log(self._goal / 100.0), self._shown)
@@ -133,7 +135,8 @@ class Team:
 
         if id(shared) not in self._sent:
             self._sent[id(shared)] = shared, self._client.scatter([_Parcel(shared)], broadcast=True, hash=False)[0]
-        parcel, results = self._sent[id(shared)][1], {}
+        parcel = self._sent[id(shared)][1]
+        results = {}
         futures = [self._client.submit(_run_there, task, parcel, _Parcel(item), pure=False) for item in items]
         places = {future.key: index for index, future in enumerate(futures)}
         for future in as_completed(futures, loop=self._client.loop):

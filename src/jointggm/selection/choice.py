@@ -43,8 +43,11 @@ def choose(
     if family.finish is not None:
         penalties, fitted, *_ = search.points[chosen]
         fitted[0] = family.finish(summary, penalties, fitted[0], team, silent)
-    network, spots = search.points[chosen].networks[0], sorted(search.points)
-    mixes, path, networks = sorted({mix for mix, _ in spots}), [], []
+    network = search.points[chosen].networks[0]
+    spots = sorted(search.points)
+    mixes = sorted({mix for mix, _ in spots})
+    path = []
+    networks = []
     for spot in spots:
         penalties, fitted, score, obstacle = search.points[spot]
         networks.append(fitted[0] if fitted else None)

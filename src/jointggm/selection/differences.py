@@ -32,12 +32,14 @@ def refit_difference(summary: Summary, roles: tuple[int, int], pairs: Ints) -> R
     if not len(pairs):
         return Refit(0.0, np.empty(0), 0.0, lambda held_out: 0.0)
     variables, places = np.unique(pairs, return_inverse=True)
-    covariances, freedom = block(summary.source, variables), summary.n_effective - 1.0
+    covariances = block(summary.source, variables)
+    freedom = summary.n_effective - 1.0
     groups = [rows[:, variables] for rows in summary.rows or []]
     if _has_heavy_tails(summary):  # One outlier can wipe out a variable's correlations in its group.
         groups = [_ranked(rows, summary.seen(k)[:, variables]) for k, rows in enumerate(groups)]
         covariances = np.array([pearson(rows, None) + 1e-9 * np.eye(len(variables)) for rows in groups])
-    pooled, size = np.tensordot(freedom / freedom.sum(), covariances, 1), 1.0 / (1.0 / freedom).sum()
+    pooled = np.tensordot(freedom / freedom.sum(), covariances, 1)
+    size = 1.0 / (1.0 / freedom).sum()
     direction, gain = _solve(pooled, pooled, covariances[0] - covariances[1], places)
     variance = gaussian = 2.0 / size * float(np.vdot(direction @ pooled, pooled @ direction))
     if groups:
@@ -116,7 +118,8 @@ def refit_features(summary: Summary, n_pairs: int, features: Callable[[Floats], 
     before, after = (
         max(float(((labels - design @ b) ** 2).sum()), 1e-9) for design, b in zip(designs, slopes, strict=True)
     )
-    n_free, n_values = ranks[0], max(ranks[1] - ranks[0], 0)
+    n_free = ranks[0]
+    n_values = max(ranks[1] - ranks[0], 0)
     factor = max(summary.n_effective.sum() - n_free - 0.5 * n_values - 1.0, 0.0) * (
         n_free + n_values < 0.7 * len(labels)
     )

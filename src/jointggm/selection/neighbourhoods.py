@@ -27,7 +27,8 @@ def regress_on_neighbours(summary: Summary, network: Network, most: Ints, team: 
     strongest_first = np.argsort(-np.abs(network.weights).max(axis=1), kind="stable")
     ends = network.pairs[strongest_first].ravel()
     order = np.argsort(ends.astype(np.min_scalar_type(len(network.variables))), kind="stable")
-    starts, pairs = np.searchsorted(ends[order], np.arange(len(network.variables) + 1)), strongest_first[order >> 1]
+    starts = np.searchsorted(ends[order], np.arange(len(network.variables) + 1))
+    pairs = strongest_first[order >> 1]
     support = Coefficients(starts, ends[order ^ 1], network.weights.take(pairs, axis=0))
     return least_squares(summary.source, summary.variances, support, most, team), pairs
 
@@ -40,10 +41,12 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
     # A column's near twin explains nearly all of it. That gain would make every real edge look small beside it.
     floors = np.exp(-_TWINS_GAIN * math.log(len(summary.variables)) / factors) * _have_twins(summary, network.pairs)
     deviance = 0.5 * float(np.vdot(factors, np.log(np.maximum(fit.residuals / summary.variances, floors))))
-    coefficients, leaders = fit.coefficients, _leaders(network.edge_values.get("precision", network.weights))
+    coefficients = fit.coefficients
+    leaders = _leaders(network.edge_values.get("precision", network.weights))
     present = network.weights != 0.0
     if leaders is None:
-        value_sizes, widths = sizes[np.nonzero(present)[1]], np.ones(np.count_nonzero(present))
+        value_sizes = sizes[np.nonzero(present)[1]]
+        widths = np.ones(np.count_nonzero(present))
     else:
         coefficients, misfits = _tied(fit, leaders[pairs], factors)
         deviance += 0.5 * float(np.vdot(factors, np.log1p(misfits)))
@@ -65,7 +68,9 @@ def refit_neighbourhoods(summary: Summary, network: Network, team: Team) -> Refi
 
 def _have_twins(summary: Summary, pairs: Ints) -> Bools:
     """(K, p) Whether a variable's correlation with one of its neighbours is nearly perfect."""
-    (i, j), source, found = pairs.T, summary.source, np.zeros(summary.variances.shape, dtype=bool)
+    i, j = pairs.T
+    source = summary.source
+    found = np.zeros(summary.variances.shape, dtype=bool)
     entries = (
         np.array([np.einsum("nm,nm->n", own[i], own[j]) for own in source.columns])
         if isinstance(source, Gram)
@@ -81,7 +86,9 @@ def _chance(network: Network, widths: Floats) -> float:
 
     `widths` has the number of groups that share each value.
     """
-    n_groups, n_edges, n_pairs = len(network.groups), network.n_edges, math.comb(len(network.variables), 2)
+    n_groups = len(network.groups)
+    n_edges = network.n_edges
+    n_pairs = math.comb(len(network.variables), 2)
     if not n_edges:
         return 0.0
     distinct, counts = np.unique(widths.astype(int), return_counts=True)
@@ -114,7 +121,9 @@ def _flat(leaders: Ints) -> Ints:
 
 def _tied(fit: LeastSquares, leaders: Ints, factors: Floats) -> tuple[Coefficients, Floats]:
     """Replace fused coefficients by their weighted mean. Also returns the share by which each residual then grows."""
-    responses, values, clusters = fit.coefficients.responses, fit.coefficients.values, _flat(leaders)
+    responses = fit.coefficients.responses
+    values = fit.coefficients.values
+    clusters = _flat(leaders)
     curvatures = fit.unexplained / fit.residuals.T[responses]
     information = (factors.T[responses] * curvatures).ravel()
     means = np.bincount(clusters, information * values.ravel()) / np.maximum(np.bincount(clusters, information), 1e-300)

@@ -20,7 +20,8 @@ from jointggm.selection.family import Family
 from jointggm.selection.tails import Tails
 
 SELECTIONS = ("default", "aic", "bic", "ebic", "cv", "stars")
-_STARS_LIMIT, _STARS_SAMPLES = 0.05, 20
+_STARS_LIMIT = 0.05
+_STARS_SAMPLES = 20
 
 
 class Score(NamedTuple):
@@ -36,10 +37,12 @@ class Rule(NamedTuple):
 
 
 def information_rule(name: str, gamma: float, family: Family, summary: Summary) -> Rule:
-    size, tails = len(summary.variables), Tails(summary) if name == "default" else None
+    size = len(summary.variables)
+    tails = Tails(summary) if name == "default" else None
 
     def score(networks: list[Network], team: Team) -> Score:
-        refit, n_edges = family.refit(summary, networks[0], team), networks[0].n_edges
+        refit = family.refit(summary, networks[0], team)
+        n_edges = networks[0].n_edges
         sizes = refit.value_sizes
         if tails is not None and "reference" not in networks[0].info:  # A difference's refit allows for them itself.
             refit = refit._replace(chance=refit.chance + tails.excess(len(sizes)))
@@ -101,13 +104,15 @@ def _held_out(sample: Sample, summary: Summary, fold: Summary, test: Bools) -> l
 
 def stars(family: Family, sample: Sample, summary: Summary, seed: int, team: Team) -> Rule:
     """The densest network whose edges are stable between subsamples (Liu, Roeder and Wasserman 2010)."""
-    units, rng = Units(sample, summary.block_length), np.random.default_rng(seed)
+    units = Units(sample, summary.block_length)
+    rng = np.random.default_rng(seed)
     share = min(10.0 / math.sqrt(summary.n_effective.mean()), 0.8)
     subsamples = _summaries(family, sample, summary, [units.subsample(share, rng) for _ in range(_STARS_SAMPLES)], team)
     size = len(summary.variables)
 
     def score(networks: list[Network], team: Team) -> Score:
-        n_layers, keys = len(networks[0].groups), []
+        n_layers = len(networks[0].groups)
+        keys = []
         for network in networks[1:]:
             pair, layer = np.nonzero(network.weights)
             keys.append((network.pairs[pair] @ [size, 1]) * n_layers + layer)

@@ -21,8 +21,10 @@ from jointggm.selection.rules import Rule, Score
 
 Spot = tuple[float, float]
 Given = tuple[float | None, float | None]
-_STEP, _MIX_STEP = 0.15625, 0.25  # Exact in binary, so that spots can be compared.
-_HIGHEST, _DEEPEST = -12.0, 12.0
+_STEP = 0.15625
+_MIX_STEP = 0.25  # Exact in binary, so that spots can be compared.
+_HIGHEST = -12.0
+_DEEPEST = 12.0
 _MANY_EDGES = 400
 
 
@@ -38,8 +40,14 @@ class Search:
         self, family: Family, plane: Plane, rule: Rule, given: Given, journal: Journal, team: Team, progress: Progress
     ) -> None:
         """`given` holds the penalties that are fixed."""
-        self._plane, self._rule, self._given, self._journal, self._team = plane, rule, given, journal, team
-        self._shared, self._progress, self._left = (family, rule.summaries), progress, 1.0
+        self._plane = plane
+        self._rule = rule
+        self._given = given
+        self._journal = journal
+        self._team = team
+        self._shared = (family, rule.summaries)
+        self._progress = progress
+        self._left = 1.0
         self.points: dict[Spot, Point] = {}
 
     def minimise(self) -> Spot:
@@ -59,7 +67,10 @@ class Search:
 
     def aim(self, n_edges: int) -> Spot:
         """Bisect for a network of this size."""
-        sparse, dense, depth, nearest = -math.inf, math.inf, 0.0, math.inf
+        sparse = -math.inf
+        dense = math.inf
+        depth = 0.0
+        nearest = math.inf
         while _HIGHEST <= depth <= _DEEPEST and dense - sparse > 1e-4 and nearest > 0.01 * n_edges:
             self._visit([(0.5, depth)])
             point = self.points[0.5, depth]
@@ -112,7 +123,8 @@ class Search:
 
     def _climb(self, mix: float, depth: float) -> Iterator[Spot]:
         """Toward the empty network: all the way on the first branch, and otherwise while that helps."""
-        is_first, step = mix == 0.5, _STEP
+        is_first = mix == 0.5
+        step = _STEP
         while depth > _HIGHEST and not _is_empty(last := self.points[mix, depth]):
             depth -= step
             yield mix, depth
@@ -123,7 +135,8 @@ class Search:
 
     def _descend(self, mix: float, depth: float, patience: int) -> Iterator[Spot]:
         best = min(point.score.guide for spot, point in self.points.items() if spot[0] == mix)
-        last, n_worse = self.points[mix, depth], 0
+        last = self.points[mix, depth]
+        n_worse = 0
         step = _STEP / (1 if len(self._rule.summaries[0].variables) <= 1000 else 4)
         while depth < _DEEPEST and not last.obstacle and last.score.guide < math.inf and not _is_complete(last):
             if n_worse >= patience or (n_worse >= patience - 1 and last.score.guide > best + last.score.margin):
@@ -132,12 +145,14 @@ class Search:
             yield mix, depth
             point = self.points[mix, depth]
             if step > _STEP / 32 and _n_edges(point) > max(_MANY_EDGES, 10 * _n_edges(last)):
-                depth, step = depth - step, step / 4.0  # It leapt over all the sizes in between.
+                depth = depth - step
+                step = step / 4.0  # It leapt over all the sizes in between.
                 continue
             is_same = math.isclose(point.score.guide, last.score.guide, rel_tol=1e-10)
             n_worse = 0 if point.score.guide < best and not is_same else n_worse + (not is_same)
             step = _next_step(step, last, point, is_same)
-            last, best = point, min(best, point.score.guide)
+            last = point
+            best = min(best, point.score.guide)
 
     def _penalties(self, spot: Spot) -> Penalties:
         strength = (self._plane.ceiling or 1.0) * math.exp(-spot[1])
@@ -147,7 +162,8 @@ class Search:
         return Penalties(first, second) if self._given[0] is None else Penalties(self._given[0], _rounded(2.0 * second))
 
     def _visit(self, spots: list[Spot]) -> None:
-        spots, count = [spot for spot in spots if spot not in self.points], len(self._rule.summaries)
+        spots = [spot for spot in spots if spot not in self.points]
+        count = len(self._rule.summaries)
         steps = []
         for spot in spots:
             solved = [other for other, point in self.points.items() if point.networks]
@@ -180,7 +196,8 @@ def _fit(
     shared: tuple[Family, list[Summary]], step: tuple[int, Penalties, Network | None], team: Team
 ) -> Network | str:
     """The network, or why there is none."""
-    (family, summaries), (n, penalties, start) = shared, step
+    family, summaries = shared
+    n, penalties, start = step
     try:
         return family.estimate(summaries[n], penalties, start, team, silent)
     except NoEstimate as failure:
@@ -197,7 +214,8 @@ _OUTCOMES = Codec[Network | str](_save, Network.load)
 
 def _next_step(step: float, last: Point, point: Point, is_same: bool) -> float:
     """Shorter where the edges multiply, so that no step lands on a graph that is far too dense."""
-    before, after = _n_edges(last), _n_edges(point)
+    before = _n_edges(last)
+    after = _n_edges(point)
     if after > _MANY_EDGES and after > 3.0 * before:
         return max(step / 2.0, min(step, _STEP / 8.0))
     return min(2.0 * step, _STEP * (1 + is_same)) if after < max(1.5 * before, _MANY_EDGES / 4) else min(step, _STEP)

@@ -45,7 +45,8 @@ def with_stability(
     )
     length = max(min(25, n_resamples // 8, 200_000_000 // (len(network.groups) * len(network.variables) ** 2)), 1)
     batches = [range(first, min(first + length, n_resamples)) for first in range(0, n_resamples, length)]
-    job, steps = _Job(family, sample, units, network, seed), [(batch, batch) for batch in batches]
+    job = _Job(family, sample, units, network, seed)
+    steps = [(batch, batch) for batch in batches]
     parts = journal.spread(team, _resample, job, steps, ARRAYS, lambda: progress(1.0 / len(batches)))
     weights, differ, failures = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     if not len(weights):
@@ -70,8 +71,11 @@ def with_stability(
 def _resample(job: _Job, numbers: range, team: Team) -> list[np.ndarray]:
     """For each resample that could be fitted, the weights of the network's pairs, and where the groups differ."""
     family, sample, units, network, seed = job
-    penalties, size = Penalties.of(network), len(network.variables)
-    keys, failures, count = np.append(network.pairs @ [size, 1], math.inf), [], 0
+    penalties = Penalties.of(network)
+    size = len(network.variables)
+    keys = np.append(network.pairs @ [size, 1], math.inf)
+    failures = []
+    count = 0
     weights = np.zeros((len(numbers), *network.weights.shape), dtype=np.float32)
     differ = np.zeros(weights.shape[:2], dtype=bool)
     for number in numbers:
@@ -87,7 +91,8 @@ def _resample(job: _Job, numbers: range, team: Team) -> list[np.ndarray]:
             continue
         places = np.searchsorted(keys, own := found.pairs @ [size, 1])
         known = keys[places] == own
-        weights[count, places[known]], differ[count, places[known]] = found.weights[known], _differs(found)[known]
+        weights[count, places[known]] = found.weights[known]
+        differ[count, places[known]] = _differs(found)[known]
         count += 1
     return [weights[:count], differ[:count], np.array(failures, dtype=str)]
 

@@ -23,7 +23,8 @@ class Tails:
         ]
         self._sums = np.zeros(0)
         if self._n_entries and any(map(is_heavy, groups)) and not all(map(_is_pervasive, groups)):
-            rng, n_shuffles = np.random.default_rng(0), min(max(200_000 // self._n_entries, 1), 20)
+            rng = np.random.default_rng(0)
+            n_shuffles = min(max(200_000 // self._n_entries, 1), 20)
             gains = np.concatenate([_gains(rng.permuted(rows, axis=0)) for rows in groups * n_shuffles])
             self._sums = np.append(0.0, np.sort(gains)[::-1].cumsum())
 
@@ -31,7 +32,8 @@ class Tails:
         """For the best `count` entries of all groups."""
         if len(self._sums) < 2 or not count:
             return 0.0
-        factor, count = (len(self._sums) - 1) / self._n_entries, min(count, self._n_entries // 10 + 1)
+        factor = (len(self._sums) - 1) / self._n_entries
+        count = min(count, self._n_entries // 10 + 1)
         low = min(int(count * factor), len(self._sums) - 2)
         found = float(np.interp(count * factor, [low, low + 1], self._sums[low : low + 2])) / factor
         return _CAUTION * max(found - top_sum(count, self._n_entries, 1), 0.0)

@@ -16,20 +16,26 @@ class Anderson:
         self.forget()
 
     def forget(self) -> None:
-        self._count, self._least = 0, math.inf
+        self._count = 0
+        self._least = math.inf
         self._last: tuple[Floats, Floats] | None = None
 
     def next_point(self, image: Floats, residual: Floats) -> Floats:
         """`image` is the plain next iterate, and `residual` its difference from the last point, in the right norm."""
-        shape, image, residual = image.shape, image.ravel(), residual.ravel()
-        last, length = self._last, float(residual @ residual)
+        shape = image.shape
+        image = image.ravel()
+        residual = residual.ravel()
+        last = self._last
+        length = float(residual @ residual)
         if last is not None and self._count and length > 4.0 * self._least:
             self.forget()
             return last[0].reshape(shape)
-        self._last, self._least = (image, residual), min(self._least, length)
+        self._last = (image, residual)
+        self._least = min(self._least, length)
         if last is None:
             return image.reshape(shape)
-        slot, self._count = self._count % len(self._gram), self._count + 1
+        slot = self._count % len(self._gram)
+        self._count = self._count + 1
         used = min(self._count, len(self._gram))
         np.subtract(image, last[0], out=self._moves[slot])
         np.subtract(residual, last[1], out=self._changes[slot])

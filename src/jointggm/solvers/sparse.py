@@ -25,7 +25,8 @@ class Adjacency(NamedTuple):
 
 def index_by_row(pairs: Ints, size: int) -> tuple[Ints, Ints, Ints]:
     """Where each row starts, and along the rows each pair's number and other variable. A pair (j, j) comes once."""
-    starts, (entries, others) = np.zeros(size + 2, dtype=np.int64), np.empty((2, 2 * len(pairs)), dtype=np.int64)
+    starts = np.zeros(size + 2, dtype=np.int64)
+    entries, others = np.empty((2, 2 * len(pairs)), dtype=np.int64)
     _sort_by_row(np.ascontiguousarray(pairs), starts, entries, others)
     return starts[:-1], entries[: starts[-1]], others[: starts[-1]]
 
@@ -41,12 +42,14 @@ def _sort_by_row(pairs: Ints, starts: Ints, entries: Ints, others: Ints) -> None
     for entry in range(len(pairs)):
         for end in range(1 + (pairs[entry, 0] != pairs[entry, 1])):
             j = pairs[entry, end]
-            entries[starts[j + 1]], others[starts[j + 1]] = entry, pairs[entry, 1 - end]
+            entries[starts[j + 1]] = entry
+            others[starts[j + 1]] = pairs[entry, 1 - end]
             starts[j + 1] += 1
 
 
 def which_are_definite(stack: SparseStack) -> list[bool]:
-    adjacency, scales = Adjacency.of(stack), np.empty(stack.diagonal.shape[1])
+    adjacency = Adjacency.of(stack)
+    scales = np.empty(stack.diagonal.shape[1])
     return [
         bool(diagonal.min() > 0.0)
         and (

@@ -102,7 +102,8 @@ def _solve_share(
 
     def solve(columns: Ints) -> tuple[_Batch, float, float]:
         """Also the λ that its columns are known to need, and one that serves them."""
-        simplex, bound = spare.pop(), 0.0
+        simplex = spare.pop()
+        bound = 0.0
         batch = _make_batch(columns, lambdas, *settings, max_pivots)
         while (request := _work_on_batch(operator, simplex, batch)) != OPTIMAL:
             team.check()
@@ -125,16 +126,19 @@ def _solve_share(
 
 def _make_simplex(operator: Blocks) -> Simplex:
     n_groups, size, width = operator.covariances.shape
-    scales, row_limits = np.ones((n_groups + 1, width)), np.full((n_groups, width), np.inf)
+    scales = np.ones((n_groups + 1, width))
+    row_limits = np.full((n_groups, width), np.inf)
     scales[:-1, :size] = operator.covariances.diagonal(axis1=1, axis2=2) ** -0.5
-    scales[-1], row_limits[:, :size] = scales[:-1].min(axis=0), 1.0
+    scales[-1] = scales[:-1].min(axis=0)
+    row_limits[:, :size] = 1.0
     rows = make_constraints(np.zeros(row_limits.size), row_limits.ravel(), scales[:-1].ravel())
     return make_simplex(rows, make_constraints(np.zeros(scales.size), np.full(scales.size, np.inf), scales.ravel()))
 
 
 def _make_batch(columns: Ints, lambdas: Floats, weights: Floats, shared_cost: float, max_pivots: int) -> _Batch:
     room = 256 + 16 * len(columns) * len(lambdas)
-    places, reports = np.empty((room, 3), dtype=np.int64), np.zeros((len(columns), len(lambdas), 5))
+    places = np.empty((room, 3), dtype=np.int64)
+    reports = np.zeros((len(columns), len(lambdas), 5))
     return _Batch(
         columns, lambdas, weights, shared_cost, max_pivots, np.zeros(4, dtype=np.int64), places, np.empty(room), reports
     )
@@ -148,7 +152,8 @@ def _collect(batches: list[_Batch], width: int) -> list[Entries]:
     points, columns, ids = places.T.take(order, axis=1)
     parts = [*np.divmod(ids, width), columns, values[order]]
     stops = np.searchsorted(points, np.arange(reports.shape[1] + 1))
-    worst, totals = reports.max(axis=0).tolist(), reports.sum(axis=0).tolist()
+    worst = reports.max(axis=0).tolist()
+    totals = reports.sum(axis=0).tolist()
     return [
         Entries._make(
             [
@@ -191,7 +196,8 @@ def _pose(operator: Blocks, simplex: Simplex, batch: _Batch, j: int) -> None:
     n_groups, size, width = operator.covariances.shape
     engine.reset(simplex)
     simplex.rows.all.offsets[:] = 0.0
-    weights, costs = batch.weights[j % len(batch.weights)], simplex.columns.all.limits
+    weights = batch.weights[j % len(batch.weights)]
+    costs = simplex.columns.all.limits
     for k in range(n_groups):
         simplex.rows.all.offsets[k * width + j] = 1.0
         for i in range(size):
@@ -213,7 +219,8 @@ def _multiply(operator: Blocks, simplex: Simplex, by_x: bool) -> None:
         for n in range(simplex.counters[SENT]):
             layer, i = divmod(np.uint32(simplex.sent_ids[n]), np.uint32(width))
             if (layer == k) | (layer == n_groups):
-                whole.candidates[count], whole.scores[count] = i, simplex.sent_values[n]
+                whole.candidates[count] = i
+                whole.scores[count] = simplex.sent_values[n]
                 count += 1
         combine_rows(operator.covariances[k], whole.candidates[:count], whole.scores, whole.products[k * width :])
         if not by_x:
@@ -223,13 +230,17 @@ def _multiply(operator: Blocks, simplex: Simplex, by_x: bool) -> None:
 
 @inlined
 def _store(simplex: Simplex, batch: _Batch, failed: bool) -> None:
-    cursor, columns = batch.cursor, simplex.columns
+    cursor = batch.cursor
+    columns = simplex.columns
     report = batch.reports[cursor[_PROBLEM], cursor[_POINT]]
     certify(simplex, report)
     report[4] = simplex.counters[PIVOTS]
     for n in range(simplex.counters[SIZE]):
-        index, place = columns.ids[columns.slots[n]], batch.places[cursor[_STORED]]
-        place[0], place[1], place[2] = cursor[_POINT], batch.columns[cursor[_PROBLEM]], index
+        index = columns.ids[columns.slots[n]]
+        place = batch.places[cursor[_STORED]]
+        place[0] = cursor[_POINT]
+        place[1] = batch.columns[cursor[_PROBLEM]]
+        place[2] = index
         batch.values[cursor[_STORED]] = columns.values[n] * columns.all.scales[index]
         cursor[_STORED] += columns.values[n] != 0.0 and math.isfinite(columns.values[n])
     if failed:

@@ -43,7 +43,8 @@ def solve_difference(
     memory.require(
         40.0 * operator.case.nbytes, f"Differential CLIME on {len(operator.case):,} variables", "Fit fewer variables"
     )
-    simplex, answers = _make_simplex(operator, weights), []
+    simplex = _make_simplex(operator, weights)
+    answers = []
     for lambda1 in lambdas:
         simplex, outcome, bound = _solve(operator, simplex, lambda1, max_pivots, team)
         if outcome == INFEASIBLE:
@@ -64,7 +65,8 @@ def _bracket(operator: Sandwich, weights: Floats | None, bound: float, team: Tea
         if outcome == OPTIMAL:
             solved = lambda1
         elif outcome == INFEASIBLE:
-            simplex, bound = _make_simplex(operator, weights), max(needed, lambda1)
+            simplex = _make_simplex(operator, weights)
+            bound = max(needed, lambda1)
         else:
             break
     return bound, solved
@@ -84,12 +86,15 @@ def _solve(
     operator: Sandwich, simplex: Simplex, lambda1: float, max_pivots: int, team: Team
 ) -> tuple[Simplex, int, float]:
     """Also returns how it ended, and if in infeasibility, the λ that was proved needed."""
-    request, spent = _advance(operator, simplex, lambda1, max_pivots), 0.0
+    request = _advance(operator, simplex, lambda1, max_pivots)
+    spent = 0.0
     while request < OPTIMAL:
         team.check()
         if request < GROW:
-            side, count = simplex.rows if request == MULTIPLY else simplex.columns, simplex.counters[SENT]
-            ids, values = simplex.sent_ids[:count], simplex.sent_values[:count]
+            side = simplex.rows if request == MULTIPLY else simplex.columns
+            count = simplex.counters[SENT]
+            ids = simplex.sent_ids[:count]
+            values = simplex.sent_values[:count]
             multiply(operator, ids, values, request != MULTIPLY, side.all.products, team)
         elif request == GROW:
             simplex = grown(simplex)
@@ -116,7 +121,9 @@ def _guess(operator: Sandwich, simplex: Simplex, lambda1: float, team: Team) -> 
 
 
 def _answer(simplex: Simplex, size: int, outcome: int) -> Entries:
-    report, side, count = np.empty(4), simplex.columns, simplex.counters[SIZE]
+    report = np.empty(4)
+    side = simplex.columns
+    count = simplex.counters[SIZE]
     _conclude(simplex, report)
     ids = side.ids[side.slots[:count]]
     values = np.nan_to_num(side.values[:count] * side.all.scales[ids], posinf=0.0, neginf=0.0)

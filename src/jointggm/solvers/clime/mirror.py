@@ -8,7 +8,8 @@ from jointggm.solvers.clime.outcome import Entries
 
 def smaller_of_mirrored(entries: Entries, n_layers: int, size: int, add_last: bool = False) -> SparseStack:
     """With `add_last`, the last layer is first added to each of the others."""
-    low, high = np.minimum(entries.rows, entries.columns), np.maximum(entries.rows, entries.columns)
+    low = np.minimum(entries.rows, entries.columns)
+    high = np.maximum(entries.rows, entries.columns)
     keys, places = np.unique(low * size + high, return_inverse=True)
     halves = np.zeros((2, len(keys), n_layers))
     halves[(entries.rows > entries.columns).view(np.int8), places, entries.layers] = entries.values

@@ -23,7 +23,8 @@ class Infeasible(Exception):
 
     def __init__(self, bound: float, feasible: float) -> None:
         super().__init__(bound, feasible)
-        self.bound, self.feasible = bound, feasible
+        self.bound = bound
+        self.feasible = feasible
 
 
 def rounded_up(value: float) -> float:

@@ -19,7 +19,9 @@ class Sandwich(NamedTuple):
     symmetric: bool
 
     def entry(self, row: int, column: int) -> float:
-        left, right, size = self.reference, self.case, np.uint32(len(self.case))
+        left = self.reference
+        right = self.case
+        size = np.uint32(len(self.case))
         a, b = divmod(np.uint32(row), size)
         c, d = divmod(np.uint32(column), size)
         plain = left[a, c] * right[b, d]
@@ -41,7 +43,8 @@ def multiply(operator: Sandwich, ids: Ints, values: Floats, transposed: bool, ou
         rows, columns = np.append(rows, columns), np.append(columns, rows)
     used, rows = np.unique(rows, return_inverse=True)
     inner = scipy.sparse.coo_array((values, (rows, columns)), shape=(len(used), size)) @ operator.case
-    left, products = operator.reference[used].T, out.reshape(size, size)
+    left = operator.reference[used].T
+    products = out.reshape(size, size)
     team = team.for_work(0.02 * size * inner.size)
     stops = np.linspace(0, size, team.size + 1, dtype=int)
     team.run(lambda n: np.matmul(left[stops[n] : stops[n + 1]], inner, out=products[stops[n] : stops[n + 1]]))

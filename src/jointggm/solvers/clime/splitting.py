@@ -14,9 +14,11 @@ from jointggm.arrays import Floats
 from jointggm.runtime.threads import Team
 from jointggm.solvers.clime.sandwich import Sandwich
 
-_STEP, _RELAXATION = 10.0, 1.7
+_STEP = 10.0
+_RELAXATION = 1.7
 _SETTLED = 0.02  # The share of the support that may still be changing. Pivots see to that sooner.
-_ROUND, _MAX_ROUNDS = 100, 40
+_ROUND = 100
+_MAX_ROUNDS = 40
 _MARGIN = 1e-7  # Of the largest offset. Rounding alone must not prove a problem infeasible.
 _NULL = 1e-11  # An eigenvalue that only rounding keeps from zero.
 
@@ -37,10 +39,15 @@ def approximate(operator: Sandwich, lambda1: float, costs: Floats, team: Team) -
     """`costs` is for each entry of the whole matrix Δ."""
     spreads = np.sqrt(np.sqrt(operator.reference.diagonal() * operator.case.diagonal()))
     units = np.outer(spreads, spreads)
-    reference, case = operator.reference / units, operator.case / units
-    (left_values, left), (right_values, right) = np.linalg.eigh(reference), np.linalg.eigh(case)
+    reference = operator.reference / units
+    case = operator.case / units
+    left_values, left = np.linalg.eigh(reference)
+    right_values, right = np.linalg.eigh(case)
     gains = np.outer(left_values, right_values)
-    damping, target, limits, thresholds = 1.0 / (1.0 + gains**2), reference - case, lambda1 / units, costs / units
+    damping = 1.0 / (1.0 + gains**2)
+    target = reference - case
+    limits = lambda1 / units
+    thresholds = costs / units
     price = _STEP * np.median(thresholds[np.isfinite(thresholds) & (thresholds > 0.0)].tolist() or [1.0])
     thresholds /= price
 
@@ -54,7 +61,8 @@ def approximate(operator: Sandwich, lambda1: float, costs: Floats, team: Team) -
     # Copies of Δ and of S_0 Δ S_1 that the norm and the limits act on, and their scaled multipliers.
     delta, image, delta_dual, image_dual = np.zeros((4, *units.shape), dtype=gains.dtype)
     for _ in range(_MAX_ROUNDS):
-        last_delta, last_dual = delta, image_dual
+        last_delta = delta
+        last_dual = image_dual
         for _ in range(_ROUND):
             team.check()
             core = damping * (left.T @ (delta - delta_dual) @ right + gains * (left.T @ (image - image_dual) @ right))

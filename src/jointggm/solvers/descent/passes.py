@@ -31,7 +31,8 @@ def _gather(matrices: Floats, members: Ints, gram: Floats) -> None:
     n_groups, size, stride = gram.shape
     for k in range(n_groups):
         for m in range(size):
-            source, row = matrices[k, members[m]], gram[k, m]
+            source = matrices[k, members[m]]
+            row = gram[k, m]
             store(row, stride - LANES, splat(0.0))
             for n in range(size):
                 row[n] = source[np.uint64(members[n])]
@@ -43,7 +44,8 @@ def multiply(rows: Floats, slots: Ints, size: int, work: Workspace) -> None:
     for k in range(len(rows)):
         count = 0
         for m in range(size):
-            work.candidates[count], work.factors[count] = slots[m], work.x[m, k]
+            work.candidates[count] = slots[m]
+            work.factors[count] = work.x[m, k]
             count += work.x[m, k] != 0.0
         combine_rows(rows[k], work.candidates[:count], work.factors, work.product[k])
 
@@ -52,14 +54,17 @@ def multiply(rows: Floats, slots: Ints, size: int, work: Workspace) -> None:
 def descend(penalty: EdgePenalty, rows: Floats, size: int, seed: int, work: Workspace) -> float:
     """Minimise over each K-vector of the working set once. Returns Σ curvature · step²."""
     n_groups, _, stride = rows.shape
-    linear, curvature, new = work.prox_linear, work.prox_curvature, work.prox_x
+    linear = work.prox_linear
+    curvature = work.prox_curvature
+    new = work.prox_x
     # A factor common to all variables, as in stocks or genes, slows any fixed order by a factor near `size`.
     _shuffle(work.order, size, seed)
     work.penalty_share[:] = 0.0
     change = 0.0
     for position in range(size):
         m = work.order[position]
-        x, slot = work.x[m], work.slots[m]
+        x = work.x[m]
+        slot = work.slots[m]
         for k in range(n_groups):
             curvature[k] = work.gain[k] * work.diagonal[m, k]
             linear[k] = curvature[k] * x[k] - work.gain[k] * work.product[k, slot] - work.linear[m, k]

@@ -3,7 +3,7 @@
 import math
 
 from jointggm.arrays import Floats
-from jointggm.penalties.base import EdgePenalty, at_variable, doubt
+from jointggm.penalties.base import EdgePenalty, at_variable, zero_violation
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.selection import keep_highest
 from jointggm.runtime.simd import LANES, lane_max, load, maximum, splat, store
@@ -15,7 +15,7 @@ def find_candidates(penalty: EdgePenalty, l1: Floats, length: int, work: Workspa
     """List the i < `length` at which, by `work.gradient`, zero may not be optimal."""
     count = 0
     for start in range(0, length, LANES):
-        excess = maximum(doubt(penalty, work.gradient, start, load(l1, start)), splat(0.0))
+        excess = maximum(zero_violation(penalty, work.gradient, start, load(l1, start)), splat(0.0))
         if lane_max(excess) > 0.0:
             store(work.excess, start, excess)
             for i in range(start, min(start + LANES, length)):
@@ -29,7 +29,9 @@ def first_step(penalty: EdgePenalty, i: int, l1: float, work: Workspace) -> floa
     """The squared length of unknown i's step from zero at unit curvature, where a prox is cheapest."""
     step = work.prox_x
     for k in range(len(step)):
-        work.prox_linear[k], work.prox_curvature[k], step[k] = -work.gradient[k, i], 1.0, 0.0
+        work.prox_linear[k] = -work.gradient[k, i]
+        work.prox_curvature[k] = 1.0
+        step[k] = 0.0
     at_variable(penalty, i).prox(work.prox_linear, work.prox_curvature, l1, step, work.scratch)
     squares = 0.0
     for k in range(len(step)):
@@ -50,7 +52,8 @@ def admit_violators(
     for m in range(size):
         for k in range(n_groups):
             work.gradient[k, work.members[m]] = 0.0
-    count, total = 0, 0.0
+    count = 0
+    total = 0.0
     for n in range(find_candidates(penalty, l1, len(l1), work)):
         i = work.candidates[n]
         least = math.inf

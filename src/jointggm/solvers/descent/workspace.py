@@ -51,7 +51,8 @@ def make_workspace(n_groups: int, width: int) -> Workspace:
     x, previous_x, velocity, linear, diagonal = np.zeros((5, width, n_groups))
     members, slots, order, candidates = np.empty((4, width), dtype=np.int64)
     rows = aligned_zeros(3, n_groups + 1, width)
-    (l1, excess, factors), (product, previous_product, gradient) = rows[:, 0], rows[:, 1:]
+    l1, excess, factors = rows[:, 0]
+    product, previous_product, gradient = rows[:, 1:]
     by_group = aligned_zeros(6, padded(n_groups))[:, :n_groups]
     gain, previous_gain, penalty_share, prox_linear, prox_curvature, prox_x = by_group
     gathered = padded(int(GATHER_BELOW * width))

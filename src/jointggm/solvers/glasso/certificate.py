@@ -63,7 +63,8 @@ def bound(
             residuals[k] = _residual(adjacency, precision.diagonal[k], k, block, workspaces[member], buffer)
 
     team.run(measure)
-    weights, excess = block.weights, slack(precision)
+    weights = block.weights
+    excess = slack(precision)
     total = math.sqrt(weights @ residuals**2 + 4.0 * excess)
     if not total < math.sqrt(weights.min()):
         if not is_last:
@@ -128,7 +129,9 @@ def _project(penalty: EdgePenalty, block: Block, first: int, step: int, work: Wo
         l1 = block.l1[j % len(block.l1)]
         size = recall(block, j, work)
         for k in range(n_groups):
-            weight, sample, row = splat(block.weights[k]), block.samples[k, j], block.covariances[k, j]
+            weight = splat(block.weights[k])
+            sample = block.samples[k, j]
+            row = block.covariances[k, j]
             for i in range(0, j, LANES):
                 store(work.gradient[k], i, weight * (load(sample, i) - load(row, i)))
             for m in range(size):
@@ -150,7 +153,8 @@ def _project(penalty: EdgePenalty, block: Block, first: int, step: int, work: Wo
 
 @inlined
 def _project_entry(penalty: EdgePenalty, block: Block, i: int, j: int, l1: float, x: Floats, work: Workspace) -> None:
-    linear, curvature = work.prox_linear, work.prox_curvature
+    linear = work.prox_linear
+    curvature = work.prox_curvature
     for k in range(len(x)):
         curvature[k] = block.weights[k] * block.variances[i, k] * block.variances[j, k]
         linear[k] = curvature[k] * x[k] + block.weights[k] * (block.covariances[k, j, i] - block.samples[k, j, i])
@@ -167,9 +171,12 @@ def _measure(
     """r_k², and whether Ω_k was found diagonally dominant."""
     size = len(diagonal)
     for j in range(size):
-        rows[0], factors[0], count = j, diagonal[j], 1
+        rows[0] = j
+        factors[0] = diagonal[j]
+        count = 1
         for n in range(adjacency.starts[j], adjacency.starts[j + 1]):
-            rows[count], factors[count] = adjacency.columns[n], adjacency.values[n, k]
+            rows[count] = adjacency.columns[n]
+            factors[count] = adjacency.values[n, k]
             count += factors[count] != 0.0
         combine_rows(covariance, rows[:count], factors, residual[j])
         residual[j, j] -= 1.0
@@ -179,7 +186,8 @@ def _measure(
 
 @compiled
 def _trace_of_square(matrix: Floats) -> float:
-    size, total = len(matrix), 0.0
+    size = len(matrix)
+    total = 0.0
     for first in range(0, size, _TILE):
         stop = min(first + _TILE, size)
         for i in range(stop):

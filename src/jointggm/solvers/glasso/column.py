@@ -8,7 +8,7 @@ With x_k the column without its diagonal entry d_k, and s_k the same part of S_k
 import math
 
 from jointggm.arrays import Floats
-from jointggm.penalties.base import EdgePenalty, at_variable, bend
+from jointggm.penalties.base import EdgePenalty, at_variable, ray_curvature
 from jointggm.runtime.jit import compiled, inlined
 from jointggm.runtime.simd import LANES, load, splat, store
 from jointggm.solvers.descent.momentum import push
@@ -26,7 +26,8 @@ _MAX_PASSES = 1000
 @compiled
 def solve_column(penalty: EdgePenalty, block: Block, j: int, plan: Plan, work: Workspace, products: Floats) -> None:
     """Update column j of Ω from its last solution, and leave W_k x_k in `products`."""
-    l1, penalty = block.l1[j % len(block.l1)], at_variable(penalty, j)
+    l1 = block.l1[j % len(block.l1)]
+    penalty = at_variable(penalty, j)
     size = recall(block, j, work)
     ceiling = _MAX_GROWTH * max(plan.stiffness, _standardised_diagonal(block, j))
     tolerance = plan.tolerance
@@ -34,7 +35,8 @@ def solve_column(penalty: EdgePenalty, block: Block, j: int, plan: Plan, work: W
         _prepare(block, j, l1, size, work)
         rows, whole = rows_for(block.covariances, size, work)
         multiply(rows, work.slots, size, work)
-        streak, stiffness = 0, 1.0
+        streak = 0
+        stiffness = 1.0
         for n in range(_MAX_PASSES):
             if n >= 2:
                 streak, momentum = push(size, rows.shape[2], streak, work)
@@ -89,8 +91,11 @@ def _prepare(block: Block, j: int, l1: Floats, size: int, work: Workspace) -> No
 @inlined
 def _gradient(block: Block, j: int, products: Floats, work: Workspace) -> None:
     for k in range(len(block.weights)):
-        gain, weight = splat(work.gain[k]), splat(block.weights[k])
-        product, sample, gradient = work.product[k], block.samples[k, j], work.gradient[k]
+        gain = splat(work.gain[k])
+        weight = splat(block.weights[k])
+        product = work.product[k]
+        sample = block.samples[k, j]
+        gradient = work.gradient[k]
         for i in range(0, len(gradient), LANES):
             store(gradient, i, gain * load(product, i) + weight * load(sample, i))
             store(products[k], i, load(product, i))
@@ -105,8 +110,12 @@ def _update_diagonal(
 
     Alternating x and d alone crawls when the other variables nearly determine this one.
     """
-    weights, diagonal = block.weights, block.diagonal[j]
-    linear, curvature, new, quadratic = work.prox_linear, work.prox_curvature, work.prox_x, work.gain
+    weights = block.weights
+    diagonal = block.diagonal[j]
+    linear = work.prox_linear
+    curvature = work.prox_curvature
+    new = work.prox_x
+    quadratic = work.gain
     slope = share = 0.0  # Along the ray: of all but the logarithms and the penalty, and of the penalty.
     for k in range(len(weights)):
         q = 0.0
@@ -115,7 +124,8 @@ def _update_diagonal(
             slope += work.x[m, k] * work.linear[m, k]
         share += work.penalty_share[k]
         quadratic[k] = q = max(q, 0.0)
-        variance, d = block.samples[k, j, j], diagonal[k]
+        variance = block.samples[k, j, j]
+        d = diagonal[k]
         new[k] = (1.0 + math.sqrt(1.0 + 4.0 * variance * q)) / (2.0 * variance)
         # The larger of Newton's curvature and the secant's to that minimum keeps a fused step positive.
         curvature[k] = weights[k] * max(2.0 * q / d + 1.0, variance * (d + new[k]) - 1.0) / (d * d)
@@ -130,8 +140,8 @@ def _update_diagonal(
         slope += 0.5 * weights[k] * (quadratic[k] / new[k] + block.samples[k, j, j] * new[k])
         total_weight += 0.5 * weights[k]
         diagonal[k] = new[k]
-    slope += share * (1.0 - bend(penalty))
-    slope = 0.5 * (slope + math.sqrt(slope * slope + 4.0 * abs(share) * bend(penalty) * total_weight))
+    slope += share * (1.0 - ray_curvature(penalty))
+    slope = 0.5 * (slope + math.sqrt(slope * slope + 4.0 * abs(share) * ray_curvature(penalty) * total_weight))
     factor = total_weight / max(slope, total_weight * _standardised_diagonal(block, j) / ceiling)
     for k in range(len(weights)):
         diagonal[k] *= factor

@@ -40,11 +40,14 @@ class Method(Protocol):
 
 class Sweeps:
     def __init__(self, penalty: EdgePenalty, outset: Outset, steady: bool = True) -> None:
-        self._penalty, self._block, self._workspaces = penalty, outset.block, outset.workspaces
+        self._penalty = penalty
+        self._block = outset.block
+        self._workspaces = outset.workspaces
         self._schedule = Schedule(outset.block, outset.stiffness, outset.careful, outset.warm, steady)
 
     def step(self, team: Team) -> float:
-        block, schedule = self._block, self._schedule
+        block = self._block
+        schedule = self._schedule
         sweep(self._penalty, block, schedule.plan, self._members(team), self._workspaces)
         if not (
             np.isfinite(block.moves).all() and (block.diagonal * block.variances[: len(block.sizes)]).max() < _HOPELESS

@@ -23,7 +23,8 @@ class Schedule:
 
     def __init__(self, block: Block, stiffness: float, careful: bool, warm: bool, steady: bool) -> None:
         self._block = block
-        self._careful, self._steady = careful, steady
+        self._careful = careful
+        self._steady = steady
         self._strictness = 6e-3
         self._direction = np.zeros(block.moves[1].size)
         self._best = math.inf, 0  # The last change that was a clear record, and its sweep.
@@ -39,7 +40,8 @@ class Schedule:
 
     def advance(self) -> None:
         """Take note of the sweep just run, and plan the next."""
-        block, plan = self._block, self.plan
+        block = self._block
+        plan = self.plan
         change = math.sqrt(block.moves[0].sum(axis=1) @ block.weights)
         if 0.0 < self.change < math.inf:
             self.rate = change / self.change
@@ -81,7 +83,8 @@ class Schedule:
     def _next_relaxation(self) -> float:
         """Young's best factor while slow sweeps keep one direction, and less when they oscillate."""
         factor = self.plan.relaxation
-        previous, self._direction = self._direction, self._block.moves[1].flatten()
+        previous = self._direction
+        self._direction = self._block.moves[1].flatten()
         self._rates.append(self.rate)
         # The nearer the factor is to 2, the longer its effect takes to show.
         window = round(1.0 / (2.0 - factor))
@@ -112,7 +115,8 @@ def _plain_panels(size: int, width: int) -> tuple[Ints, Ints]:
 
 def _unlinked_panels(sizes: Ints, members: Ints, width: int) -> tuple[Ints, Ints]:
     size = len(sizes)
-    panels, lengths = np.empty((size, width), dtype=np.int64), np.zeros(size, dtype=np.int64)
+    panels = np.empty((size, width), dtype=np.int64)
+    lengths = np.zeros(size, dtype=np.int64)
     count = _fill_panels(sizes, members, np.arange(size), np.full(size, -1), panels, lengths)
     return panels[:count], lengths[:count]
 

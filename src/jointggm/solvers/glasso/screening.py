@@ -27,7 +27,8 @@ def components(problem: Problem, team: Team | None = None) -> Ints:
     l1 = l1_rows(problem.l1, np.arange(size))
     if isinstance(problem.covariances, Gram):
         return _components_by_tiles(problem, problem.covariances, l1, team or Team())
-    parents, work = np.arange(size), make_workspace(n_groups, padded(size))
+    parents = np.arange(size)
+    work = make_workspace(n_groups, padded(size))
     _link(problem.penalty, problem.covariances, 0, 0, problem.weights, l1, parents, work)
     _flatten(parents)
     return parents
@@ -41,7 +42,8 @@ def _components_by_tiles(problem: Problem, gram: Gram, l1: Floats, team: Team) -
     error = gram.tile_error * float(problem.weights.max())
     weights = problem.weights * gram.unit * (1.0 + 2.0 * error / max(safe, error))
     if (strong := gram.strong(0.999 * safe / float(weights.max()), team)) is not None:
-        parents, (i, j) = np.arange(size), strong.pairs.T
+        parents = np.arange(size)
+        i, j = strong.pairs.T
         thresholds = padded_rows(l1[j % len(l1), i])
         _link_pairs(problem.penalty, strong, weights, thresholds, parents, make_workspace(n_groups, TILE))
         _flatten(parents)
@@ -49,7 +51,8 @@ def _components_by_tiles(problem: Problem, gram: Gram, l1: Floats, team: Team) -
     strips = iter(range(0, size, TILE)[::-1])
 
     def screen(member: int) -> Ints:
-        parents, work = np.arange(size), make_workspace(n_groups, TILE)
+        parents = np.arange(size)
+        work = make_workspace(n_groups, TILE)
         for first in strips:
             team.check()
             for left, tile in gram.tiles(first):
@@ -73,7 +76,8 @@ def bundles(labels: Ints) -> list[Ints]:
     sizes = np.bincount(labels)[labels]
     variables = np.lexsort((labels, -sizes))
     boundaries = np.append(np.flatnonzero(np.diff(labels[variables])) + 1, len(labels))
-    blocks, first = [], 0
+    blocks = []
+    first = 0
     while first < len(labels):
         room = max(_SMALLEST_BLOCK, 1.15 * sizes[variables[first]])
         stop = boundaries[np.searchsorted(boundaries, first + room, side="right") - 1]
@@ -91,7 +95,9 @@ def _link(
     for j in range(min(top + tile.shape[1], len(parents)) - 1, top - 1, -1):
         length = min(j - left, tile.shape[2])
         for k in range(len(weights)):
-            weight, row, gradient = weights[k], tile[k, j - top], work.gradient[k]
+            weight = weights[k]
+            row = tile[k, j - top]
+            gradient = work.gradient[k]
             for i in range(length):
                 gradient[i] = weight * row[i]
         thresholds = l1[j % len(l1)][left:]
@@ -118,7 +124,8 @@ def _link_pairs(
 @inlined
 def _join(penalty: EdgePenalty, i: int, j: int, place: int, l1: float, parents: Ints, work: Workspace) -> bool:
     """Join two variables' components if their column of `work.gradient` needs a link. Returns whether it did."""
-    one, other = _root(parents, i), _root(parents, j)
+    one = _root(parents, i)
+    other = _root(parents, j)
     if is_new := one != other and first_step(penalty, place, l1, work) > 0.0:
         parents[max(one, other)] = min(one, other)
     return is_new

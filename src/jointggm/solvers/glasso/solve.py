@@ -33,7 +33,8 @@ class Unbounded(Exception):
 
     def __init__(self, group: int, variable: int) -> None:
         super().__init__(group, variable)
-        self.group, self.variable = group, variable
+        self.group = group
+        self.variable = variable
 
 
 def solve(
@@ -137,7 +138,9 @@ def _iterate(
     method: Method, tol: float, max_steps: int, team: Team, progress: Progress
 ) -> tuple[Certificate | None, int]:
     """The answer, or None if the iterates blew up, and the number of steps."""
-    caution, meter, count = 1.0, Meter(tol, progress), 0
+    caution = 1.0
+    meter = Meter(tol, progress)
+    count = 0
     while not math.isnan(expected := method.step(team)):
         count += 1
         is_last = count >= max_steps or method.has_stalled()
@@ -155,7 +158,8 @@ def _iterate(
 def _join(parts: list[Solution], blocks: list[Ints]) -> Solution:
     pairs = np.concatenate([variables[part.precision.pairs] for part, variables in zip(parts, blocks, strict=True)])
     values = np.concatenate([part.precision.values for part in parts])
-    places, scores = np.argsort(np.concatenate(blocks)), np.concatenate([part.scores for part in parts])
+    places = np.argsort(np.concatenate(blocks))
+    scores = np.concatenate([part.scores for part in parts])
     diagonal = np.hstack([part.precision.diagonal for part in parts]).take(places, axis=1)
     return Solution(
         SparseStack.from_unordered(pairs, values, diagonal),

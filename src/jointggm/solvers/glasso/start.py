@@ -30,7 +30,8 @@ class Start(NamedTuple):
 def first_block(problem: Problem, variables: Ints, start: Start | None, team: Team) -> tuple[Block, float]:
     """The block of these variables, and a guess at its largest d_j W_jj."""
     block = _allocate(problem, variables)
-    groups, team = range(len(block.weights)), team.for_work(block.samples.size)
+    groups = range(len(block.weights))
+    team = team.for_work(block.samples.size)
     strongest = team.map(lambda k: _copy_samples(*_source(problem, k, variables), block.samples[k]), groups)
     if start is None:
         block.diagonal[:] = 1.0 / block.samples.diagonal(axis1=1, axis2=2).T
@@ -55,7 +56,8 @@ def _source(problem: Problem, k: int, variables: Ints) -> tuple[Floats, Ints]:
 
 
 def _allocate(problem: Problem, variables: Ints) -> Block:
-    n_groups, size = len(problem.weights), len(variables)
+    n_groups = len(problem.weights)
+    size = len(variables)
     width = padded(size)
     memory.require(
         8.0 * (3 * n_groups + 3) * size**2,
@@ -96,7 +98,8 @@ def _shrink_samples(block: Block, problem: Problem, strongest: float, team: Team
 
 
 def _invert_precision(block: Block, start: SparseStack, ratio: float, team: Team) -> None:
-    size, dense = len(block.sizes), start.to_dense()
+    size = len(block.sizes)
+    dense = start.to_dense()
     team.map(invert, list(dense))
     np.multiply(block.samples, 1.0 - ratio, out=block.covariances)
     block.covariances[:, :, :size] += ratio * dense
@@ -107,7 +110,8 @@ def _copy_columns(block: Block, start: SparseStack) -> None:
     block.sizes[:] = np.diff(adjacency.starts)
     columns = np.repeat(np.arange(len(block.sizes)), block.sizes)
     positions = np.arange(len(columns)) - adjacency.starts[columns]
-    block.members[positions, columns], block.values[positions, columns] = adjacency.columns, adjacency.values
+    block.members[positions, columns] = adjacency.columns
+    block.values[positions, columns] = adjacency.values
     block.diagonal[:] = start.diagonal.T
 
 
@@ -116,7 +120,8 @@ def _copy_samples(covariance: Floats, variables: Ints, samples: Floats) -> float
     """Returns the largest magnitude off the diagonal."""
     largest = splat(0.0)
     for j in range(len(variables)):
-        source, row = covariance[variables[j]], samples[j]
+        source = covariance[variables[j]]
+        row = samples[j]
         store(row, len(row) - LANES, splat(0.0))
         for i in range(len(variables)):
             row[i] = source[np.uint64(variables[i])]

@@ -47,7 +47,8 @@ def _work_on_sweep(penalty: EdgePenalty, block: Block, plan: Plan, counters: Int
         if panel >= n_panels:
             return True
         budget -= _COST_OF_WAITING
-        columns, group = plan.panels[panel, : plan.lengths[panel]], position - panel_size
+        columns = plan.panels[panel, : plan.lengths[panel]]
+        group = position - panel_size
         if not claim(counters, task, task - (group if group >= 0 else position)):
             continue
         if group >= 0:
@@ -62,12 +63,15 @@ def _work_on_sweep(penalty: EdgePenalty, block: Block, plan: Plan, counters: Int
 @compiled
 def _commit(block: Block, k: int, columns: Ints, relaxation: float, work: Workspace) -> None:
     """Move the panel's rows of W_k toward −W_k x_k / d_k, and then its columns, a cache line at a time."""
-    covariance, diagonal = block.covariances[k], work.excess
+    covariance = block.covariances[k]
+    diagonal = work.excess
     for i in range(len(covariance)):
         diagonal[i] = block.diagonal[i, k]
     for position in range(len(columns)):
-        j, product = columns[position], block.products[position, k]
-        size, coupling = _nonzeros(block, k, j, work), 0.0
+        j = columns[position]
+        product = block.products[position, k]
+        size = _nonzeros(block, k, j, work)
+        coupling = 0.0
         for other in range(len(columns)):
             i = columns[other]
             link = _entry(i, size, work)
@@ -88,14 +92,16 @@ def _commit(block: Block, k: int, columns: Ints, relaxation: float, work: Worksp
 
 @inlined
 def _move_row(block: Block, k: int, j: int, product: Floats, diagonal: Floats, relaxation: float) -> None:
-    row, to_row = block.covariances[k, j], splat(-1.0 / diagonal[j])
+    row = block.covariances[k, j]
+    to_row = splat(-1.0 / diagonal[j])
     squares = signed = splat(0.0)
     for i in range(0, len(row), LANES):
         move = to_row * load(product, i) - load(row, i)
         squares = squares + move * move * load(diagonal, i)
         signed = signed + move * load(block.signs, i)
         store(row, i, load(row, i) + splat(relaxation) * move)
-    block.moves[0, k, j], block.moves[1, k, j] = (lane_sum(squares) * diagonal[j], lane_sum(signed) * diagonal[j])
+    block.moves[0, k, j] = lane_sum(squares) * diagonal[j]
+    block.moves[1, k, j] = lane_sum(signed) * diagonal[j]
     block.variances[j, k] = row[j]
 
 
@@ -104,7 +110,8 @@ def _nonzeros(block: Block, k: int, j: int, work: Workspace) -> int:
     """List the non-zeros of x_k in `work`, and count them."""
     size = 0
     for m in range(block.sizes[j]):
-        work.candidates[size], work.factors[size] = block.members[m, j], block.values[m, j, k]
+        work.candidates[size] = block.members[m, j]
+        work.factors[size] = block.values[m, j, k]
         size += block.values[m, j, k] != 0.0
     return size
 

@@ -73,7 +73,8 @@ def ascend(dual: Dual, bundles: Ints, order: Ints, repeats: int, column: Floats,
             largest = 0.0
             for j in order:
                 if urges[j] > least:
-                    count, old = _gather(dual, bundle, j, column), dual.mu[j, bundle]
+                    count = _gather(dual, bundle, j, column)
+                    old = dual.mu[j, bundle]
                     dual.mu[j, bundle] = _balance(dual, count, old, column)
                     change += _scatter(dual, bundle, j, column)
                     urges[j] = abs(dual.mu[j, bundle] - old)
@@ -91,12 +92,15 @@ def column_norms(dual: Dual, z: Floats, bundle: int, norms: Floats) -> None:
     for link in links_of(dual, bundle):
         total = 0.0
         for entry in range(len(dual.pairs)):  # They come column by column.
-            i, j, size = np.uint64(dual.pairs[entry, 0]), np.uint64(dual.pairs[entry, 1]), abs(z[link, entry])
+            i = np.uint64(dual.pairs[entry, 0])
+            j = np.uint64(dual.pairs[entry, 1])
+            size = abs(z[link, entry])
             size = size * size if dual.is_euclidean else size
             norms[i] += size * (i != j)
             total += size
             if entry + 1 == len(dual.pairs) or dual.pairs[entry + 1, 1] != dual.pairs[entry, 1]:
-                norms[j], total = norms[j] + total, 0.0
+                norms[j] = norms[j] + total
+                total = 0.0
     for n in range(len(norms) if dual.is_euclidean else 0):
         norms[n] = math.sqrt(norms[n])
 
@@ -125,17 +129,23 @@ def push(z: Floats, memory: Floats, streak: int) -> int:
 @inlined
 def _follow_mu(dual: Dual, bundle: int, column: Floats) -> float:
     """Solve every entry for the present μ. That is all that the columns inside their balls need."""
-    change, m, mu = splat(0.0), column[_OTHER_MU], dual.mu[:, bundle]
+    change = splat(0.0)
+    m = column[_OTHER_MU]
+    mu = dual.mu[:, bundle]
     for start in range(0, len(dual.l1), len(m)):
         stop = min(start + len(m), len(dual.l1))
         for entry in range(start, stop):
             pair = dual.pairs[np.uint64(min(entry, len(dual.pairs) - 1))]
             m[np.uint64(entry - start)] = mu[np.uint64(pair[0])] + mu[np.uint64(pair[1])]
         for link in links_of(dual, bundle):
-            (a, b), z = dual.ends[link], dual.z[link]
+            a, b = dual.ends[link]
+            z = dual.z[link]
             for n in range(start, stop, LANES):
-                old, l1, step = load(z, n), load(dual.l1, n), load(dual.steps[a], n)
-                first, second = load(dual.pull[a], n) + old, load(dual.pull[b], n) - old
+                old = load(z, n)
+                l1 = load(dual.l1, n)
+                step = load(dual.steps[a], n)
+                first = load(dual.pull[a], n) + old
+                second = load(dual.pull[b], n) - old
                 ends = first, second, step, load(dual.steps[b], n), l1
                 new = solve_link(ends, load(m, n - start), dual.is_euclidean)[0]
                 store(dual.pull[a], n, first - new)
@@ -149,13 +159,18 @@ def _follow_mu(dual: Dual, bundle: int, column: Floats) -> float:
 def _gather(dual: Dual, bundle: int, j: int, column: Floats) -> int:
     n = np.uint64(0)
     for link in links_of(dual, bundle):
-        a, b = np.uint64(dual.ends[link, 0]), np.uint64(dual.ends[link, 1])
+        a = np.uint64(dual.ends[link, 0])
+        b = np.uint64(dual.ends[link, 1])
         for place in range(dual.starts[j], dual.starts[j + 1]):
-            entry, i = np.uint64(dual.entries[place]), dual.others[place]
+            entry = np.uint64(dual.entries[place])
+            i = dual.others[place]
             z = dual.z[link, entry]
-            column[_FIRST, n], column[_SECOND, n] = dual.pull[a, entry] + z, dual.pull[b, entry] - z
-            column[_FIRST_STEP, n], column[_SECOND_STEP, n] = dual.steps[a, entry], dual.steps[b, entry]
-            column[_L1, n], column[_OWN, n] = dual.l1[entry], 1.0 + (i == j)
+            column[_FIRST, n] = dual.pull[a, entry] + z
+            column[_SECOND, n] = dual.pull[b, entry] - z
+            column[_FIRST_STEP, n] = dual.steps[a, entry]
+            column[_SECOND_STEP, n] = dual.steps[b, entry]
+            column[_L1, n] = dual.l1[entry]
+            column[_OWN, n] = 1.0 + (i == j)
             column[_OTHER_MU, n] = dual.mu[np.uint64(i), bundle] * (i != j)
             n += np.uint64(1)
     count = len(links_of(dual, bundle)) * (dual.starts[j + 1] - dual.starts[j])
@@ -167,12 +182,16 @@ def _gather(dual: Dual, bundle: int, j: int, column: Floats) -> int:
 
 @inlined
 def _scatter(dual: Dual, bundle: int, j: int, column: Floats) -> float:
-    n, change = np.uint64(0), 0.0
+    n = np.uint64(0)
+    change = 0.0
     for link in links_of(dual, bundle):
-        a, b = np.uint64(dual.ends[link, 0]), np.uint64(dual.ends[link, 1])
+        a = np.uint64(dual.ends[link, 0])
+        b = np.uint64(dual.ends[link, 1])
         for place in range(dual.starts[j], dual.starts[j + 1]):
-            entry, z = np.uint64(dual.entries[place]), column[_Z, n]
-            move, dual.z[link, entry] = z - dual.z[link, entry], z
+            entry = np.uint64(dual.entries[place])
+            z = column[_Z, n]
+            move = z - dual.z[link, entry]
+            dual.z[link, entry] = z
             dual.pull[a, entry] -= move
             dual.pull[b, entry] += move
             change += move * move * column[_FIRST_STEP, n]
@@ -183,7 +202,9 @@ def _scatter(dual: Dual, bundle: int, j: int, column: Floats) -> float:
 @inlined
 def _balance(dual: Dual, count: int, mu: float, column: Floats) -> float:
     """Newton's method in a bracket, on a norm that falls as μ_j grows."""
-    low, high, enough = -1.0, math.inf, 0.0
+    low = -1.0
+    high = math.inf
+    enough = 0.0
     for attempt in range(60):
         norm, slope = _column_norm(dual, count, mu, column)
         excess = norm - dual.ball
@@ -205,13 +226,17 @@ def _column_norm(dual: Dual, count: int, mu: float, column: Floats) -> tuple[flo
     """Set the column's z for this μ_j. Returns its dual norm, and how fast that falls."""
     totals = slopes = splat(0.0)
     for n in range(0, count, LANES):
-        own, l1, first, second = load(column[_OWN], n), load(column[_L1], n), column[_FIRST], column[_SECOND]
+        own = load(column[_OWN], n)
+        l1 = load(column[_L1], n)
+        first = column[_FIRST]
+        second = column[_SECOND]
         ends = load(first, n), load(second, n), load(column[_FIRST_STEP], n), load(column[_SECOND_STEP], n), l1
         z, softness = solve_link(ends, own * splat(mu) + load(column[_OTHER_MU], n), dual.is_euclidean)
         store(column[_Z], n, z)
         totals = totals + (z * z if dual.is_euclidean else magnitude(z))
         slopes = slopes + own * (z * z if dual.is_euclidean else exceeds(magnitude(z), splat(0.0))) / softness
-    total, slope = lane_sum(totals), lane_sum(slopes)
+    total = lane_sum(totals)
+    slope = lane_sum(slopes)
     if dual.is_euclidean and total:
         return math.sqrt(total), slope / math.sqrt(total)
     return total, slope

@@ -19,13 +19,15 @@ from jointggm.solvers.nodes.ascent import Dual, column_norms, links_of
 def read_primal(dual: Dual, x: Floats) -> None:
     """`x` has a last column of zeros. Between two nodes that are not chosen, a link is made exactly zero."""
     for entry in range(len(x)):
-        own, (i, j) = x[entry], dual.pairs[entry]
+        own = x[entry]
+        i, j = dual.pairs[entry]
         for k in range(len(own) - 1):
             own[k] = dual.steps[k, entry] * soft_threshold(dual.pull[k, entry], dual.l1[entry])
         for _ in range(len(own)):  # A tie may pass along a chain of links.
             changed = False
             for link in range(len(dual.ends)):
-                (a, b), bundle = dual.ends[link], min(link, dual.mu.shape[1] - 1)
+                a, b = dual.ends[link]
+                bundle = min(link, dual.mu.shape[1] - 1)
                 if own[a] != own[b] and dual.mu[i, bundle] + dual.mu[j, bundle] == 0.0:
                     own[a] = own[b] = own[a] if (abs(own[a]), own[a]) < (abs(own[b]), own[b]) else own[b]
                     changed = True
@@ -60,7 +62,8 @@ def slack(dual: Dual, x: Floats, z: Floats) -> float:
             norm = product = 0.0
             for link in links_of(dual, bundle):
                 for place in range(dual.starts[j], dual.starts[j + 1]):
-                    entry, m = dual.entries[place], mu[j] + mu[dual.others[place]]
+                    entry = dual.entries[place]
+                    m = mu[j] + mu[dual.others[place]]
                     v = (x[entry, dual.ends[link, 0]] - x[entry, dual.ends[link, 1]]) * (mu[j] / m if m else 0.5)
                     norm = norm + v * v if dual.is_euclidean else max(norm, abs(v))
                     product += v * z[link, entry]
@@ -72,7 +75,8 @@ def slack(dual: Dual, x: Floats, z: Floats) -> float:
 def write_dual(dual: Dual, x: Floats, z: Floats, block: Block, subgradient: Floats) -> None:
     """Off the list, Ω is zero and W is already within the l1 term's reach of S."""
     for entry in range(len(x)):
-        (i, j), l1 = dual.pairs[entry], dual.l1[entry]
+        i, j = dual.pairs[entry]
+        l1 = dual.l1[entry]
         for k in range(len(block.weights)):
             subgradient[k] = math.copysign(l1, x[entry, k]) if x[entry, k] else min(max(dual.pull[k, entry], -l1), l1)
         for link in range(len(dual.ends)):

@@ -34,7 +34,8 @@ class GivenNodes(NamedTuple):
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         if not self.is_hub:
-            clusters, mu = scratch[0].view(np.int64), self.mu
+            clusters = scratch[0].view(np.int64)
+            mu = self.mu
             _couple(mu[self.i], mu[self.j], linear, curvature, l1, x, clusters, self.room[self.j])
             return
         m = self.mu[self.i, 0] + self.mu[self.j, 0]
@@ -42,7 +43,7 @@ class GivenNodes(NamedTuple):
             pull = soft_threshold(linear[k], l1)
             x[k] = pull * m / (curvature[k] * m + 1.0)
 
-    def bend(self) -> float:
+    def ray_curvature(self) -> float:
         return 1.0
 
     def radius(self) -> float:
@@ -85,11 +86,14 @@ def _find_clusters(mu_i: Floats, mu_j: Floats, n_groups: int, clusters: Ints) ->
     """Number the sets of groups that links with m = 0 tie together, and count them."""
     for k in range(n_groups):
         clusters[k] = k
-    count, link = n_groups, 0
+    count = n_groups
+    link = 0
     for a in range(n_groups):
         for b in range(a + 1, n_groups):
             if (mu_i[link] + mu_j[link] == 0.0) & (clusters[a] != clusters[b]):
-                low, high, count = min(clusters[a], clusters[b]), max(clusters[a], clusters[b]), count - 1
+                low = min(clusters[a], clusters[b])
+                high = max(clusters[a], clusters[b])
+                count = count - 1
                 for k in range(n_groups):
                     clusters[k] = low if clusters[k] == high else clusters[k] - (clusters[k] > high)
             link += 1
@@ -107,7 +111,8 @@ def _join_links(mu_i: Floats, mu_j: Floats, clusters: Ints, n_groups: int, count
     link = 0
     for a in range(n_groups):
         for b in range(a + 1, n_groups):
-            low, high = np.uint64(min(clusters[a], clusters[b])), np.uint64(max(clusters[a], clusters[b]))
+            low = np.uint64(min(clusters[a], clusters[b]))
+            high = np.uint64(max(clusters[a], clusters[b]))
             square[low, high] += 1.0 / (mu_i[link] + mu_j[link]) if low != high else 0.0
             link += 1
 
@@ -115,7 +120,9 @@ def _join_links(mu_i: Floats, mu_j: Floats, clusters: Ints, n_groups: int, count
 @compiled
 def _settle_signs(count: int, room: Floats) -> None:
     """Solve for the guessed signs and correct them. Correcting only the first wrong one is sure to end."""
-    signs, x, square = room[_SIGN], room[_X], room[_SQUARE:]
+    signs = room[_SIGN]
+    x = room[_X]
+    square = room[_SQUARE:]
     for attempt in range(_MAX_GUESSES):
         _solve_for_signs(count, room)
         n_wrong = 0
@@ -128,7 +135,8 @@ def _settle_signs(count: int, room: Floats) -> None:
                     pull += square[min(c, d), max(c, d)] * x[d] if d != c else 0.0
                 sign = math.copysign(1.0, pull) * (abs(pull) > (1.0 + 1e-13) * room[_L1, c])
             if sign != signs[c] and (attempt < 4 or not n_wrong):
-                signs[c], n_wrong = sign, n_wrong + 1
+                signs[c] = sign
+                n_wrong = n_wrong + 1
         if not n_wrong:
             break
 
@@ -136,9 +144,13 @@ def _settle_signs(count: int, room: Floats) -> None:
 @inlined
 def _solve_for_signs(count: int, room: Floats) -> None:
     """Gaussian elimination on a Laplacian plus a diagonal, with no subtraction, so that a tiny m does no harm."""
-    signs, x, ground, square = room[_SIGN], room[_X], room[_GROUND], room[_SQUARE:]
+    signs = room[_SIGN]
+    x = room[_X]
+    ground = room[_GROUND]
+    square = room[_SQUARE:]
     for c in range(count):
-        ground[c], x[c] = room[_CURVATURE, c], room[_PULL, c] - signs[c] * room[_L1, c] if signs[c] else 0.0
+        ground[c] = room[_CURVATURE, c]
+        x[c] = room[_PULL, c] - signs[c] * room[_L1, c] if signs[c] else 0.0
         for d in range(c):
             square[c, d] = square[d, c] * abs(signs[c] * signs[d])
             to_zero = 0.0 if square[c, d] else square[d, c]

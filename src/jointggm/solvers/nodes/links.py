@@ -14,14 +14,22 @@ def solve_link(ends: tuple[Any, Any, Any, Any, Any], m: Any, is_euclidean: bool)
     a median of medians of linear roots.
     """
     first, second, a, b, l1 = ends
-    zero, one, give = splat(0.0), splat(1.0), m * splat(1.0 * is_euclidean)
+    zero = splat(0.0)
+    one = splat(1.0)
+    give = m * splat(1.0 * is_euclidean)
     value = a * (first - _median(zero - l1, first, l1))
     value = value - b * (second - _median(zero - l1, second, l1))
-    play, sign = m - give, exceeds(value, zero) - exceeds(zero, value)
-    first, second = sign * first, zero - sign * second
-    low, high = a * (first - l1) - play, a * (first + l1) - play
-    below, above = b * (second - l1), b * (second + l1)
-    both, only_a, only_b = one / (a + b + give), one / (a + give), one / (b + give + splat(1e-300))
+    play = m - give
+    sign = exceeds(value, zero) - exceeds(zero, value)
+    first = sign * first
+    second = zero - sign * second
+    low = a * (first - l1) - play
+    high = a * (first + l1) - play
+    below = b * (second - l1)
+    above = b * (second + l1)
+    both = one / (a + b + give)
+    only_a = one / (a + give)
+    only_b = one / (b + give + splat(1e-300))
     z = exceeds(magnitude(value), play) * _median(
         _median((low + below) * both, low * only_a, (low + above) * both),
         _median((below - play) * only_b, zero, (above - play) * only_b),

@@ -15,7 +15,8 @@ from jointggm.solvers.sparse import index_by_row
 
 
 def no_entries(ends: Ints, is_euclidean: bool, ball: float, mu: Floats) -> Dual:
-    none, starts = np.empty(0, dtype=np.int64), np.zeros(len(mu) + 1, dtype=np.int64)
+    none = np.empty(0, dtype=np.int64)
+    starts = np.zeros(len(mu) + 1, dtype=np.int64)
     rows = np.empty((0, 0))
     return Dual(ends, is_euclidean, ball, mu, none.reshape(0, 2), np.empty(0), rows, rows, rows, starts, none, none)
 
@@ -25,7 +26,8 @@ def list_entries(last: Dual, block: Block, roots: Floats, work: Workspace) -> Du
     size, n_groups = roots.shape
     pairs = np.empty((size * (size + 1) // 2, 2), dtype=np.int64)  # Only the part that is used gets mapped.
     pairs = pairs[: _find_pairs(block, pairs, work)]
-    width, job = padded(len(pairs)), f"A node penalty on {len(pairs):,} pairs in {n_groups:,} groups"
+    width = padded(len(pairs))
+    job = f"A node penalty on {len(pairs):,} pairs in {n_groups:,} groups"
     memory.require(32.0 * width * (len(last.ends) + n_groups), job, "Raise `lambda1`, or fit fewer groups")
     steps, pull = aligned_empty(2, n_groups + 1, width)
     z = aligned_zeros(len(last.ends), width)
@@ -46,7 +48,8 @@ def _find_pairs(block: Block, pairs: Ints, work: Workspace) -> int:
         for m in range(block.sizes[j]):
             work.gradient[0, block.members[m, j]] = np.inf
         for n in range(find_candidates(Group(0.0), block.l1[j % len(block.l1)], j, work)):
-            pairs[count, 0], pairs[count, 1] = work.candidates[n], j
+            pairs[count, 0] = work.candidates[n]
+            pairs[count, 1] = j
             count += 1
         if block.fuse_diagonal:
             pairs[count, 0] = pairs[count, 1] = j
@@ -56,11 +59,15 @@ def _find_pairs(block: Block, pairs: Ints, work: Workspace) -> int:
 
 @kernel
 def _fill(dual: Dual, last: Dual, block: Block, roots: Floats, work: Workspace) -> None:
-    n_groups, old, column, places = len(block.weights), 0, -1, work.slots
+    n_groups = len(block.weights)
+    old = 0
+    column = -1
+    places = work.slots
     for entry in range(len(dual.pairs)):
         i, j = dual.pairs[entry]
         if j != column:
-            places[:j], column = -1, j
+            places[:j] = -1
+            column = j
             for m in range(recall(block, j, work)):
                 places[work.members[m]] = m
         dual.l1[entry] = min(block.l1[j % len(block.l1), i], 1e150) * (i != j)
@@ -76,7 +83,8 @@ def _fill(dual: Dual, last: Dual, block: Block, roots: Floats, work: Workspace) 
                 dual.z[link, entry] = last.z[link, old]
     for entry in range(len(dual.pairs), len(dual.l1)):
         for k in range(n_groups + 1):
-            dual.steps[k, entry], dual.pull[k, entry] = 1.0, 0.0
+            dual.steps[k, entry] = 1.0
+            dual.pull[k, entry] = 0.0
 
 
 @inlined

@@ -17,7 +17,8 @@ from jointggm.solvers.nodes.ascent import ascend, make_column, push, take
 from jointggm.solvers.nodes.certificate import fit_to_balls, read_primal, slack, write_dual
 from jointggm.solvers.nodes.listing import list_entries, no_entries
 
-_MAX_PASSES, _MAX_REPEATS = 3000, 420
+_MAX_PASSES = 3000
+_MAX_REPEATS = 420
 
 
 class NodePenalty(NamedTuple):
@@ -37,7 +38,9 @@ class NodeProx:
         )
         self.mu = np.zeros((size, 1 if penalty.is_hub else len(ends)))
         self.dual = no_entries(ends, penalty.is_euclidean, penalty.strength / 2.0, self.mu)
-        self._block, self._workspaces, self._repeats = block, workspaces, 0
+        self._block = block
+        self._workspaces = workspaces
+        self._repeats = 0
         self._shortfalls: list[float] = []  # The errors of the certificates that missed their goals.
         self._rooms = [(make_column(len(ends) // self.mu.shape[1], size), np.empty(size)) for _ in workspaces]
         # The bundles of one round share no group, so they can be solved side by side.
@@ -59,7 +62,8 @@ class NodeProx:
 
     def certify(self, tol: float, change: float, team: Team, is_last: bool) -> Certificate:
         """The prox is made no more exact than the last `change` of the iterate warrants."""
-        dual, block = self.dual, self._block
+        dual = self.dual
+        block = self._block
         goal = max(block.weights.min() * (0.6 * tol / error_units(block).max()) ** 2, 0.01 * change**2, 1e-14)
         x, z = self._finish(goal, team)
         write_dual(dual, x, z, block, np.zeros(x.shape[1]))
@@ -68,7 +72,8 @@ class NodeProx:
         block.diagonal[dual.pairs[is_diagonal, 0]] = x[is_diagonal, :-1]
 
         def slack_at(precision: SparseStack) -> float:
-            x[is_edge, :-1], x[is_diagonal, :-1] = precision.values, precision.diagonal.T[dual.pairs[is_diagonal, 0]]
+            x[is_edge, :-1] = precision.values
+            x[is_diagonal, :-1] = precision.diagonal.T[dual.pairs[is_diagonal, 0]]
             return slack(dual, x, z)
 
         precision = SparseStack(dual.pairs[is_edge], x[is_edge, :-1], block.diagonal.T.copy())
@@ -80,9 +85,11 @@ class NodeProx:
 
     def scores(self, tol: float, team: Team) -> Floats:
         """The norms of V's columns. Where V is not unique, the mean of what two opposite orders find is fair."""
-        own, fair = self.mu.copy(), np.zeros_like(self.mu)
+        own = self.mu.copy()
+        fair = np.zeros_like(self.mu)
         for _ in range(2):
-            self._order, self.mu[:] = self._order[::-1], 0.0
+            self._order = self._order[::-1]
+            self.mu[:] = 0.0
             for part in self._rounds:
                 self._ascend([part], 0.01 * tol / error_units(self._block).max(), 100, team)
             fair += 0.5 * self.mu
@@ -93,10 +100,14 @@ class NodeProx:
 
     def _finish(self, goal: float, team: Team) -> tuple[Floats, Floats]:
         """An x, and a z inside the balls, between which the slack is within `goal` if that can be reached."""
-        dual, passes, n_passes, spent = self.dual, self._passes(self._rounds, team), 0, 0
+        dual = self.dual
+        passes = self._passes(self._rounds, team)
+        n_passes = 0
+        spent = 0
         errors: list[float] = []
         while True:
-            x, z = self.primal(), dual.z.copy()
+            x = self.primal()
+            z = dual.z.copy()
             fit_to_balls(dual, z, min(8 + n_passes // 4, 40) * dual.is_euclidean, np.empty(len(self.mu)))
             moved = np.einsum("ln,ln,n->", z - dual.z, z - dual.z, dual.steps[0])
             errors.append(slack(dual, x, z) + 4.0 * moved)
@@ -117,7 +128,8 @@ class NodeProx:
 
     def _passes(self, rounds: list[Ints], team: Team) -> Iterator[float]:
         """How far each moves the prox. Around cycles of links z creeps, and momentum is stable there and back."""
-        dual, streak = self.dual, 0
+        dual = self.dual
+        streak = 0
         past = np.zeros((2, dual.z.size)) if len(rounds) > 1 else None
         team = team.for_work(20.0 * len(dual.l1) * (len(rounds[0]) - 1))
         if team.size == 1 and dual.z.size < 10_000_000:

@@ -29,18 +29,22 @@ class Splitting:
         size, n_groups = block.diagonal.shape
         job = f"A node penalty on {size:,} connected variables in {n_groups:,} groups"
         memory.require(8.0 * size**2 * (2 * _MEMORY + 12) * n_groups, job)
-        self._prox, self._samples = NodeProx(nodes, block, outset.workspaces), block.samples[:, :, :size]
+        self._prox = NodeProx(nodes, block, outset.workspaces)
+        self._samples = block.samples[:, :, :size]
         self._variances = self._samples.diagonal(axis1=1, axis2=2)
         self._use_metric(self._variances)
         self._point = columns_as_stack(block).to_dense()
-        self._anderson, block.sizes[:] = Anderson(self._point.size, _MEMORY), 0
-        self._length, self._count = math.inf, 0  # Of the last residual, and of the iterations.
+        self._anderson = Anderson(self._point.size, _MEMORY)
+        block.sizes[:] = 0
+        self._length = math.inf
+        self._count = 0  # Of the last residual, and of the iterations.
 
     def step(self, team: Team) -> float:
         sparse = self._penalty_prox(team)
         smooth = self._likelihood_prox(2.0 * sparse - self._point, team)
         residual = (smooth - sparse) * self._units * np.sqrt(self._block.weights)[:, None, None]
-        self._length, self._count = math.sqrt(np.vdot(residual, residual)), self._count + 1
+        self._length = math.sqrt(np.vdot(residual, residual))
+        self._count = self._count + 1
         diagonal = smooth.diagonal(axis1=1, axis2=2)
         if self._count not in _REVIEWS or not self._review(sparse, diagonal):
             self._point = self._anderson.next_point(self._point + 1.6 * (smooth - sparse), residual)
@@ -57,7 +61,8 @@ class Splitting:
         return self._prox.scores(tol, team)
 
     def _use_metric(self, metric: Floats) -> None:
-        self._metric, roots = metric, np.sqrt(metric)
+        self._metric = metric
+        roots = np.sqrt(metric)
         self._units = roots[:, None] * roots[:, :, None]
 
     def _review(self, sparse: Floats, diagonal: Floats) -> bool:
@@ -73,7 +78,8 @@ class Splitting:
 
     def _penalty_prox(self, team: Team) -> Floats:
         """The point is posed as a gradient step from its own diagonal."""
-        block, size = self._block, self._point.shape[1]
+        block = self._block
+        size = self._point.shape[1]
         block.diagonal[:] = self._point.diagonal(axis1=1, axis2=2).T
         sparse = block.diagonal.T[:, None] * np.eye(size)
         block.covariances[:, :, :size] = self._samples + (self._point - sparse) * self._units**2

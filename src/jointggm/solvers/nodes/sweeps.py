@@ -13,7 +13,8 @@ from jointggm.solvers.nodes.prox import NodePenalty, NodeProx
 from jointggm.solvers.nodes.splitting import Splitting
 
 _ROUGH_PASSES = 6
-_STIFFEST, _PATIENCE = 100.0, 80  # Past this stiffness, or so many sweeps, splitting is the faster.
+_STIFFEST = 100.0
+_PATIENCE = 80  # Past this stiffness, or so many sweeps, splitting is the faster.
 
 
 def node_method(nodes: NodePenalty, outset: Outset) -> Method:
@@ -25,14 +26,18 @@ class NodeSweeps(Sweeps):
 
     def __init__(self, nodes: NodePenalty, outset: Outset) -> None:
         block = outset.block
-        self._prox, self._variances = NodeProx(nodes, block, outset.workspaces), block.samples.diagonal(0, 1, 2).T
+        self._prox = NodeProx(nodes, block, outset.workspaces)
+        self._variances = block.samples.diagonal(0, 1, 2).T
         mu = self._prox.mu
         mu[:] = 0.3 / self._variances.mean(axis=1, keepdims=True) ** 2
         super().__init__(GivenNodes(nodes.is_hub, mu, make_room(*block.diagonal.shape)), outset, steady=False)
-        self._gains, self._move = np.full((len(mu), 1), 0.4), np.zeros_like(mu)
+        self._gains = np.full((len(mu), 1), 0.4)
+        self._move = np.zeros_like(mu)
 
     def step(self, team: Team) -> float:
-        expected, block, before = super().step(team), self._block, self._prox.mu.copy()
+        expected = super().step(team)
+        block = self._block
+        before = self._prox.mu.copy()
         if (
             math.isnan(expected)
             or self._prox.has_stalled()
@@ -45,7 +50,8 @@ class NodeSweeps(Sweeps):
         move = self._prox.mu - before
         agreement = (move * self._move).sum(axis=1, keepdims=True)
         factors = np.where(agreement < 0.0, 0.5, np.where(agreement > 0.0, 1.4, 1.0))
-        self._gains, self._move = np.clip(self._gains * factors, 1e-3, 2.0), move
+        self._gains = np.clip(self._gains * factors, 1e-3, 2.0)
+        self._move = move
         return expected
 
     def certify(self, tol: float, team: Team, is_last: bool) -> Certificate:

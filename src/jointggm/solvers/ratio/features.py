@@ -35,7 +35,8 @@ class Monomials:
         self._u, self._v = np.triu_indices(size)
 
     def sums(self, weights: Floats) -> Floats:
-        sums, powers = np.zeros((self._width, len(self._u))), self._powers[: self._exponents[-1][0]] * np.sqrt(weights)
+        sums = np.zeros((self._width, len(self._u)))
+        powers = self._powers[: self._exponents[-1][0]] * np.sqrt(weights)
         for n, (a, b) in enumerate(self._exponents):
             if a <= b:
                 products = (powers[a - 1] @ powers[b - 1].T).ravel()
@@ -50,7 +51,9 @@ class Monomials:
         return sums.T
 
     def of(self, pairs: Ints) -> Floats:
-        u, v, features = self._u[pairs], self._v[pairs], np.zeros((len(pairs), self._width, self.n_rows))
+        u = self._u[pairs]
+        v = self._v[pairs]
+        features = np.zeros((len(pairs), self._width, self.n_rows))
         for n, (a, b) in enumerate(self._exponents):
             features[:, n] = self._powers[a - 1, u] * self._powers[b - 1, v]
         features[u == v] = 0.0
@@ -68,7 +71,8 @@ class Tabulated:
     """Any features, computed beforehand."""
 
     def __init__(self, table: Floats) -> None:
-        self._table, self.n_rows = table, table.shape[2]
+        self._table = table
+        self.n_rows = table.shape[2]
 
     def sums(self, weights: Floats) -> Floats:
         return (self._table.reshape(-1, self.n_rows) @ weights).reshape(self._table.shape[:2])

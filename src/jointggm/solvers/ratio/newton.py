@@ -52,7 +52,8 @@ def evaluate(problem: Subproblem, logits: Floats) -> Point:
 
 def step(problem: Subproblem, point: Point) -> tuple[Point, float]:
     """The next point, and the Newton decrement, which is about twice what the step gained."""
-    n_rows, weights = len(point.weights), point.weights
+    n_rows = len(point.weights)
+    weights = point.weights
     mismatch = point.logits - point.theta.ravel() @ problem.features.reshape(-1, n_rows)
     mismatch -= weights @ mismatch
     direction = _explained(_curvature_factors(problem, point), weights, mismatch, problem.ridge) - mismatch
@@ -73,7 +74,8 @@ def _curvature_factors(problem: Subproblem, point: Point) -> Floats:
     active = np.flatnonzero(point.kept)
     factors = problem.features[active]
     if factors.shape[1] > 1:
-        unit, root = point.pull[active] / lengths(point.pull[active])[:, None], np.sqrt(point.kept[active])[:, None]
+        unit = point.pull[active] / lengths(point.pull[active])[:, None]
+        root = np.sqrt(point.kept[active])[:, None]
         factors = root[:, :, None] * factors + ((1.0 - root) * unit)[:, :, None] * (unit[:, None] @ factors)
     return factors.reshape(-1, len(point.weights))
 

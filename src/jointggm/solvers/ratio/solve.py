@@ -41,9 +41,12 @@ def solve_ratio(
     `start` holds pairs and their θ.
     """
     pairs, theta = (np.empty(0, dtype=np.int64), target[:0]) if start is None else start
-    features, n_steps, pull = reference.of(pairs), 0, max(_FIRST_PULL - 10.0 * ridge, 0.0)
+    features = reference.of(pairs)
+    n_steps = 0
+    pull = max(_FIRST_PULL - 10.0 * ridge, 0.0)
     logits = scores = theta.ravel() @ features.reshape(-1, reference.n_rows)
-    accuracy, is_rough = 1e-3, True
+    accuracy = 1e-3
+    is_rough = True
     while True:
         weights = normalised(logits if is_rough else scores)[1]
         slopes = target - reference.sums(weights)
@@ -56,33 +59,38 @@ def solve_ratio(
         is_rough = len(new) > 0.1 * len(pairs) + 1
         if len(new) > (room := len(pairs) + 200):
             new = new[np.argpartition(-excess[new], room)[:room]]
-        pairs, features = np.append(pairs, new), np.concatenate([features, reference.of(new)])
+        pairs = np.append(pairs, new)
+        features = np.concatenate([features, reference.of(new)])
         centre = np.concatenate([theta, np.zeros_like(target[new])])
         problem = Subproblem(features, target[pairs] + pull * centre, l1[pairs], ridge + pull)
-        point, decrement = evaluate(problem, logits), math.inf
+        point = evaluate(problem, logits)
+        decrement = math.inf
         # While the working set is far from right, a few steps tell as much as a solution would. That must not
         # last, or the set can cycle.
         stop = min(max_steps, n_steps + max(3, n_steps // 8)) if is_rough else max_steps
         while decrement > (max(0.3 * 0.85**n_steps, 1e-4) if is_rough else accuracy * 1e-4) and n_steps < stop:
             team.check()
-            (point, decrement), n_steps = step(problem, point), n_steps + 1
-        logits, scores = point.logits, point.theta.ravel() @ features.reshape(-1, reference.n_rows)
+            point, decrement = step(problem, point)
+            n_steps = n_steps + 1
+        logits = point.logits
+        scores = point.theta.ravel() @ features.reshape(-1, reference.n_rows)
         if ridge == 0.0 and _is_a_ray(point.theta, scores, target[pairs], l1[pairs]):
             raise Unbounded
         is_kept = point.kept > 0.0
-        pairs, theta, features = pairs[is_kept], point.theta[is_kept], features[is_kept]
+        pairs = pairs[is_kept]
+        theta = point.theta[is_kept]
+        features = features[is_kept]
         if not is_rough:
-            accuracy, pull = (
-                max(0.01 * accuracy, 1e-14),
-                max(0.2 * pull, 1e-7) if ridge < 0.01 * pull or ridge < 1e-5 else 0.0,
-            )
+            accuracy = max(0.01 * accuracy, 1e-14)
+            pull = max(0.2 * pull, 1e-7) if ridge < 0.01 * pull or ridge < 1e-5 else 0.0
 
 
 def _optimality(
     slopes: Floats, excess: Floats, pairs: Ints, theta: Floats, l1: Floats, ridge: float
 ) -> tuple[float, float]:
     """The violation, and the duality gap at the weights that θ gives."""
-    sizes, outside = lengths(theta), excess.copy()
+    sizes = lengths(theta)
+    outside = excess.copy()
     outside[pairs] = 0.0
     inside = slopes[pairs] - theta * (ridge + l1 / sizes)[:, None]
     squares = float(outside @ outside + np.vdot(inside, inside))

@@ -33,7 +33,9 @@ class Coefficients(NamedTuple):
     @classmethod
     def from_pairs(cls, pairs: Ints, halves: Floats, size: int) -> "Coefficients":
         """The inverse of `by_pair`."""
-        responses, predictors, values = pairs.T.ravel(), pairs.T[::-1].ravel(), np.vstack(list(halves))
+        responses = pairs.T.ravel()
+        predictors = pairs.T[::-1].ravel()
+        values = np.vstack(list(halves))
         used = np.flatnonzero(values.any(axis=1))
         order = used[np.argsort(responses[used], kind="stable")]
         return cls(np.searchsorted(responses[order], np.arange(size + 1)), predictors[order], values[order])
@@ -52,7 +54,8 @@ class Coefficients(NamedTuple):
 
     def by_pair(self) -> tuple[Ints, Floats]:
         """The pairs (i, j), i < j, and a (2, n_pairs, n_layers) array: j in the regression of i, then i in j's."""
-        size, responses = len(self.starts) - 1, self.responses
+        size = len(self.starts) - 1
+        responses = self.responses
         keys = np.minimum(responses, self.predictors) * size + np.maximum(responses, self.predictors)
         keys, places = np.unique(keys, return_inverse=True)
         halves = np.zeros((2, len(keys), self.values.shape[1]))

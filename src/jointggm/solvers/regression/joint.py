@@ -101,7 +101,8 @@ def _regress_share(
     results = np.zeros(size, dtype=np.int64), np.zeros(size, dtype=np.int64), np.zeros(size), np.zeros((n_groups, size))
     start = Coefficients.empty(size, n_groups) if start is None else start
     team = team.for_work(2000.0 * size * n_groups)
-    samples, likeness = aligned_empty(n_groups, size, padded(size)), np.empty((n_groups, size))
+    samples = aligned_empty(n_groups, size, padded(size))
+    likeness = np.empty((n_groups, size))
     inverse_spreads = variances.T.copy() ** -0.5
     team.for_work(samples.size).map(
         lambda k: _pad(covariances[k], inverse_spreads[k], samples[k], likeness[k]), range(n_groups)
@@ -110,10 +111,13 @@ def _regress_share(
     spare = [make_workspace(n_groups, padded(size)) for _ in range(team.size)]
 
     def solve(variables: Ints) -> list[tuple[Ints, Floats]]:
-        work, first, parts = spare.pop(), int(variables[0]), []
+        work = spare.pop()
+        first = int(variables[0])
+        parts = []
         while first <= variables[-1]:
             team.check()
-            predictors, values = np.empty(2 * size + 8192, dtype=np.int64), np.empty((2 * size + 8192, n_groups))
+            predictors = np.empty(2 * size + 8192, dtype=np.int64)
+            values = np.empty((2 * size + 8192, n_groups))
             first, stored = _regress_some(
                 Coupling(kind, least), job, first, variables[-1] + 1, predictors, values, work
             )
@@ -131,14 +135,16 @@ def _regress_share(
 @kernel
 def _pad(covariance: Floats, inverse_spreads: Floats, samples: Floats, likeness: Floats) -> None:
     for j in range(len(samples)):
-        row, largest = samples[j], splat(0.0)
+        row = samples[j]
+        largest = splat(0.0)
         store(row, len(row) - LANES, splat(0.0))
         for i in range(len(samples)):
             row[i] = covariance[j, i]
         row[j] = 0.0
         for i in range(0, len(row), LANES):
             largest = maximum(largest, magnitude(load(row, i)) * load(inverse_spreads, i))
-        row[j], likeness[j] = covariance[j, j], lane_max(largest) * inverse_spreads[j]
+        row[j] = covariance[j, j]
+        likeness[j] = lane_max(largest) * inverse_spreads[j]
 
 
 @kernel
@@ -146,7 +152,9 @@ def _regress_some(
     penalty: Coupling, job: _Job, first: int, stop: int, predictors: Ints, values: Floats, work: Workspace
 ) -> tuple[int, int]:
     """Returns the first variable that is left, and the number of entries stored."""
-    stored, spent, n_groups = 0, 0, len(job.weights)
+    stored = 0
+    spent = 0
+    n_groups = len(job.weights)
     while first < stop and stored + len(job.sizes) <= len(predictors) and spent < _PATIENCE:
         size = job.start.starts[first + 1] - job.start.starts[first]
         _copy(
@@ -158,7 +166,8 @@ def _regress_some(
         )
         size = job.sizes[first] = _regress_one(penalty, job, first, size, work)
         _copy(work.members, work.x, size, predictors[stored:], values[stored:])
-        stored, spent = stored + size, spent + n_groups * size * (len(job.sizes) + size * job.passes[first])
+        stored = stored + size
+        spent = spent + n_groups * size * (len(job.sizes) + size * job.passes[first])
         first += 1
     return first, stored
 
@@ -174,9 +183,12 @@ def _copy(predictors: Ints, values: Floats, size: int, to_predictors: Ints, to_v
 @inlined
 def _regress_one(penalty: Coupling, job: _Job, i: int, size: int, work: Workspace) -> int:
     """Solve roughly while violators keep coming, and then in full. Returns the number of predictors."""
-    l1, rough, passes = job.l1[i % len(job.l1)], 0.0 if size else math.inf, 0
+    l1 = job.l1[i % len(job.l1)]
+    rough = 0.0 if size else math.inf
+    passes = 0
     for k in range(len(job.weights)):
-        work.gain[k], work.penalty_share[k] = job.weights[k], 0.0
+        work.gain[k] = job.weights[k]
+        work.penalty_share[k] = 0.0
     while True:
         final = _prepare(job, i, l1, size, work)
         goal = max(rough, final) if size else final
@@ -200,7 +212,8 @@ def _prepare(job: _Job, i: int, l1: Floats, size: int, work: Workspace) -> float
     """Returns the final goal. Near twins make a slow direction, which the fast ones would hide."""
     likeness = 0.0
     for m in range(size):
-        work.l1[m], likeness = l1[work.members[m]], max(likeness, job.likeness[work.members[m]])
+        work.l1[m] = l1[work.members[m]]
+        likeness = max(likeness, job.likeness[work.members[m]])
         for k in range(len(job.weights)):
             work.linear[m, k] = -job.weights[k] * job.samples[k, i, work.members[m]]
             work.diagonal[m, k] = job.variances[work.members[m], k]
@@ -211,7 +224,8 @@ def _prepare(job: _Job, i: int, l1: Floats, size: int, work: Workspace) -> float
 def _gradient(job: _Job, i: int, size: int, work: Workspace) -> None:
     multiply(job.samples, work.members, size, work)
     for k in range(len(job.weights)):
-        weight, gradient = splat(job.weights[k]), work.gradient[k]
+        weight = splat(job.weights[k])
+        gradient = work.gradient[k]
         for j in range(0, len(gradient), LANES):
             store(gradient, j, weight * (load(work.product[k], j) - load(job.samples[k, i], j)))
         gradient[i] = 0.0

@@ -67,15 +67,14 @@ def _regress_all(
                 size += _append(n, variances[support.predictors[n]], size, room)
         _project(source, are_columns, support.predictors, j, size, room)
         left = variances[j] - _solve(size, room)
-        fit.residuals[k, j], fit.sizes[k, j] = max(left, _LEAST_RESIDUAL * variances[j]), size
+        fit.residuals[k, j] = max(left, _LEAST_RESIDUAL * variances[j])
+        fit.sizes[k, j] = size
         for a in range(size):
             squares = 0.0
             for b in range(a, size):
                 squares += room.inverse[b, a] ** 2
-            fit.coefficients.values[room.used[a], k], fit.unexplained[room.used[a], k] = (
-                room.vectors[2, a],
-                1.0 / squares,
-            )
+            fit.coefficients.values[room.used[a], k] = room.vectors[2, a]
+            fit.unexplained[room.used[a], k] = 1.0 / squares
 
 
 @compiled
@@ -90,9 +89,12 @@ def _project(source: Floats, are_columns: bool, predictors: Ints, i: int, size: 
 @compiled
 def _solve(size: int, room: _Room) -> float:
     """The coefficients of what was last projected, into ``room.vectors[2]``. Returns the variance explained."""
-    coordinates, coefficients = room.vectors[1], room.vectors[2]
+    coordinates = room.vectors[1]
+    coefficients = room.vectors[2]
     for a in range(size):
-        coefficients[a], row, factor = 0.0, room.inverse[a], coordinates[a]
+        coefficients[a] = 0.0
+        row = room.inverse[a]
+        factor = coordinates[a]
         for b in range(a + 1):
             coefficients[b] += factor * row[b]
     return _dot(coordinates, coordinates, size)
@@ -103,7 +105,8 @@ def _append(entry: int, variance: float, size: int, room: _Room) -> bool:
     left = variance - _solve(size, room)
     if not left > _DEPENDENT * variance:
         return False
-    room.used[size], room.inverse[size, size] = entry, 1.0 / math.sqrt(left)
+    room.used[size] = entry
+    room.inverse[size, size] = 1.0 / math.sqrt(left)
     for b in range(size):
         room.inverse[size, b] = -room.vectors[2, b] * room.inverse[size, size]
     return True

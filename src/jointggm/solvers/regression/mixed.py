@@ -93,7 +93,8 @@ def _fit_share(
 ) -> MixedFit:
     n_groups, size, _ = covariances.shape
     memory.require(2.0 * covariances.nbytes, f"Mixed models of {size:,} variables in {n_groups:,} subjects")
-    grams, n_rows = padded_rows(covariances * n_samples[:, None, None]), float(n_samples.sum())
+    grams = padded_rows(covariances * n_samples[:, None, None])
+    n_rows = float(n_samples.sum())
     variances = grams.diagonal(axis1=1, axis2=2).sum(axis=0) / n_rows
     job = _Job(
         grams, variances, n_rows, np.full((size, size), l1), np.full((size, size), l2), _MARGIN * tol, max_sweeps
@@ -102,11 +103,15 @@ def _fit_share(
 
     def solve(v: int) -> tuple[Ints, Floats, float, int]:
         state, work = tools = spare.pop()
-        state.counters[:], state.members[0], state.noise[0] = (1, 0), v, variances[v]
+        state.counters[:] = (1, 0)
+        state.members[0] = v
+        state.noise[0] = variances[v]
         while not _improve(job, state, work):
             team.check()
         kept = slice(1, state.counters[_SIZE])
-        members, beta, ratios = state.members[kept].copy(), state.beta[kept], state.ratios[kept]
+        members = state.members[kept].copy()
+        beta = state.beta[kept]
+        ratios = state.ratios[kept]
         values = np.vstack([beta, np.sqrt(ratios), beta - ratios * state.slopes[:, members]]).T
         result = members, values, float(state.noise[0]), int(state.counters[_SWEEPS])
         spare.append(tools)
@@ -141,7 +146,10 @@ def _make_state(n_groups: int, size: int) -> _State:
 @kernel
 def _improve(job: _Job, state: _State, work: Workspace) -> bool:
     """Sweep the working set, and check the other variables, in turn. Returns whether the fit has ended."""
-    counters, n_groups, spent, change = state.counters, len(job.grams), 0, math.inf
+    counters = state.counters
+    n_groups = len(job.grams)
+    spent = 0
+    change = math.inf
     while True:
         size = counters[_SIZE] = _drop_unused(state, counters[_SIZE])
         for k in range(n_groups):
@@ -166,7 +174,9 @@ def _improve(job: _Job, state: _State, work: Workspace) -> bool:
 def _drop_unused(state: _State, size: int) -> int:
     kept = 1
     for m in range(1, size):
-        state.members[kept], state.beta[kept], state.ratios[kept] = state.members[m], state.beta[m], state.ratios[m]
+        state.members[kept] = state.members[m]
+        state.beta[kept] = state.beta[m]
+        state.ratios[kept] = state.ratios[m]
         kept += state.beta[m] != 0.0 or state.ratios[m] != 0.0
     return kept
 
@@ -174,13 +184,17 @@ def _drop_unused(state: _State, size: int) -> int:
 @compiled
 def _expand(job: _Job, state: _State, k: int, size: int) -> None:
     """The diagonal of T_k and the slopes, for all variables."""
-    gram, diagonal, slopes, count = job.grams[k], state.diagonals[k], state.slopes[k], 0
+    gram = job.grams[k]
+    diagonal = state.diagonals[k]
+    slopes = state.slopes[k]
+    count = 0
     combine_rows(gram, state.members[:size], state.beta, slopes)
     for j in range(len(gram)):
         diagonal[j] = gram[j, j]
     for m in range(size):
         if state.ratios[m] > 0.0:
-            j, factor = state.members[m], state.factors[count]
+            j = state.members[m]
+            factor = state.factors[count]
             for i in range(len(factor)):
                 factor[i] = gram[j, i]
             for earlier in range(count):
@@ -196,12 +210,16 @@ def _expand(job: _Job, state: _State, k: int, size: int) -> None:
 @compiled
 def _admit(job: _Job, state: _State, size: int) -> int:
     """Add the variables that promise most, best first, so that the order of the columns cannot matter."""
-    v, gains, noise = state.members[0], state.gains, state.noise[0]
+    v = state.members[0]
+    gains = state.gains
+    noise = state.noise[0]
     for j in range(len(job.variances)):
         slope = curvature = 0.0
         for k in range(len(job.grams)):
-            slope, curvature = slope + state.slopes[k, j], curvature + state.diagonals[k, j]
-            state.evidence[0, k], state.evidence[1, k] = state.diagonals[k, j], state.slopes[k, j] ** 2 / noise
+            slope = slope + state.slopes[k, j]
+            curvature = curvature + state.diagonals[k, j]
+            state.evidence[0, k] = state.diagonals[k, j]
+            state.evidence[1, k] = state.slopes[k, j] ** 2 / noise
         excess = max(abs(slope) - job.n_rows * noise * job.l1[v, j], 0.0)
         gains[j] = best_variance(state.evidence[0], state.evidence[1], job.n_rows * job.l2[v, j], 0.0)[1]
         if excess > 0.1 * job.tolerance * math.sqrt(curvature * job.n_rows * noise):
@@ -214,7 +232,10 @@ def _admit(job: _Job, state: _State, size: int) -> int:
             best = j if gains[j] > gains[best] else best
         if not gains[best] > 1e-9:
             return m
-        state.members[m], state.beta[m], state.ratios[m], gains[best] = best, 0.0, 0.0, 0.0
+        state.members[m] = best
+        state.beta[m] = 0.0
+        state.ratios[m] = 0.0
+        gains[best] = 0.0
     return 2 * size + 8
 
 
@@ -244,15 +265,20 @@ def _add_variance(block: Floats, m: int, increase: float, slopes: Floats, row: F
 @inlined
 def _step_population(job: _Job, state: _State, blocks: Floats, work: Workspace) -> float:
     """A lasso in β, and then σ². Returns the largest step, and leaves the slopes by position."""
-    n_groups, size, v = len(job.grams), blocks.shape[1], state.members[0]
+    n_groups = len(job.grams)
+    size = blocks.shape[1]
+    v = state.members[0]
     total = blocks[n_groups]
     total[:] = 0.0
     for k in range(n_groups):
         add_scaled(total, 1.0, blocks[k], total.size)
     work.gain[0] = 1.0 / (job.n_rows * state.noise[0])
     for m in range(size - 1):
-        work.order[m], work.slots[m], work.x[m, 0] = m, m + 1, state.beta[m + 1]
-        work.linear[m, 0], work.diagonal[m, 0] = -work.gain[0] * total[0, m + 1], total[m + 1, m + 1]
+        work.order[m] = m
+        work.slots[m] = m + 1
+        work.x[m, 0] = state.beta[m + 1]
+        work.linear[m, 0] = -work.gain[0] * total[0, m + 1]
+        work.diagonal[m, 0] = total[m + 1, m + 1]
         work.l1[m] = job.l1[v, state.members[m + 1]]
     minimise(Group(0.0), blocks[n_groups:], size - 1, (0.01 * job.tolerance) ** 2, 1000, work)
     change = squares = 0.0
@@ -264,14 +290,17 @@ def _step_population(job: _Job, state: _State, blocks: Floats, work: Workspace) 
         for m in range(padded(size)):
             state.slopes[k, m] = dot(blocks[k, m], state.beta, size) if m < size else 0.0
         squares += dot(state.slopes[k], state.beta, size)
-    before, state.noise[0] = state.noise[0], max(squares / job.n_rows, LEAST_NOISE * job.variances[v])
+    before = state.noise[0]
+    state.noise[0] = max(squares / job.n_rows, LEAST_NOISE * job.variances[v])
     return max(change, 0.5 * abs(math.log(state.noise[0] / before)))
 
 
 @inlined
 def _step_variances(job: _Job, state: _State, blocks: Floats) -> float:
     """Each d_j in turn. Returns the largest step in σ d_j, the spread of the coefficient between subjects."""
-    n_groups, v, change = len(job.grams), state.members[0], 0.0
+    n_groups = len(job.grams)
+    v = state.members[0]
+    change = 0.0
     for m in range(1, blocks.shape[1]):
         current = state.ratios[m]
         for k in range(n_groups):  # As they would be with d_j = 0.
@@ -284,7 +313,8 @@ def _step_variances(job: _Job, state: _State, blocks: Floats) -> float:
         if step > 0.1 * job.tolerance or (ratio > 0.0) != (current > 0.0):
             for k in range(n_groups):
                 _add_variance(blocks[k], m, ratio - current, state.slopes[k], state.factors[0])
-            state.ratios[m], change = ratio, max(change, step)
+            state.ratios[m] = ratio
+            change = max(change, step)
     return change
 
 

@@ -50,7 +50,10 @@ def random_fraction(seed: int) -> float:
 @compiled
 def fill_line(operator: Operator, side: Side, index: int, other: Side, first: int, line: Floats) -> None:
     """The scaled entries of one row or column of A, at the other side's slots from `first` on."""
-    scale, scales, ids, is_row = side.all.scales[index], other.all.scales, other.ids, side.orientation < 0.0
+    scale = side.all.scales[index]
+    scales = other.all.scales
+    ids = other.ids
+    is_row = side.orientation < 0.0
     for slot in range(first, other.counters[COUNT]):
         row, column = (index, ids[slot]) if is_row else (ids[slot], index)
         line[slot] = scale * scales[ids[slot]] * operator.entry(row, column)
@@ -76,10 +79,13 @@ def residual(side: Side, size: int, out: Floats) -> float:
 @compiled
 def refine(side: Side, other: Side, inverse: Floats, size: int, is_near: bool) -> bool:
     """Solve for the other side's values by iterative refinement. Returns False if the inverse is too poor."""
-    wanted, step, last = side.vectors[0], other.vectors[0], math.inf
+    wanted = side.vectors[0]
+    step = other.vectors[0]
+    last = math.inf
     for _ in range(8):
         update_slack(side, other, size)
-        error, floor = residual(side, size, wanted), noise(side, other, size)
+        error = residual(side, size, wanted)
+        floor = noise(side, other, size)
         if error <= 0.1 * floor or not error < 0.1 * last:
             return error <= floor
         last = error

@@ -21,11 +21,14 @@ class Certificate(NamedTuple):
 @compiled
 def certify(simplex: Simplex, out: Floats) -> None:
     """Write the fields of a `Certificate`. Rows and columns are compared on the scale that makes them alike."""
-    rows, columns = simplex.rows, simplex.columns
+    rows = simplex.rows
+    columns = simplex.columns
     primal = dual = largest_cost = 0.0
     for n in range(simplex.counters[SIZE]):
-        i, j = rows.ids[rows.slots[n]], columns.ids[columns.slots[n]]
-        x, y = columns.values[n] * columns.all.scales[j], rows.values[n] * rows.all.scales[i]
+        i = rows.ids[rows.slots[n]]
+        j = columns.ids[columns.slots[n]]
+        x = columns.values[n] * columns.all.scales[j]
+        y = rows.values[n] * rows.all.scales[i]
         primal += columns.all.limits[j] * abs(x)
         dual += rows.all.offsets[i] * y - rows.all.factor[0] * abs(y)
         largest_cost = max(largest_cost, columns.all.limits[j] * columns.all.scales[j])

@@ -13,8 +13,10 @@ from jointggm.solvers.simplex.working_set import append
 
 def cross_over(operator: Operator, simplex: Simplex, x: Floats, y: Floats) -> Simplex:
     """Make a basis of the largest entries of x and y that are independent, ready for `advance` at the same λ."""
-    x, y = x / simplex.columns.all.scales, y / simplex.rows.all.scales
-    rows, columns = np.flatnonzero(y), np.flatnonzero(x)
+    x = x / simplex.columns.all.scales
+    y = y / simplex.rows.all.scales
+    rows = np.flatnonzero(y)
+    columns = np.flatnonzero(x)
     while max(len(rows), len(columns)) + 40 > len(simplex.inverse):
         simplex = grown(simplex)
     block = np.outer(simplex.rows.all.scales[rows], simplex.columns.all.scales[columns])
@@ -49,7 +51,9 @@ def _install(operator: Operator, simplex: Simplex, rows: Ints, columns: Ints, si
     for side, ids, values in ((simplex.rows, rows, y), (simplex.columns, columns, x)):
         for n in range(len(ids)):
             append(side, ids[n])
-            side.slots[n], side.values[n], side.signs[n] = n, values[ids[n]], np.sign(values[ids[n]])
+            side.slots[n] = n
+            side.values[n] = values[ids[n]]
+            side.signs[n] = np.sign(values[ids[n]])
     for n in range(size):
         fill_line(operator, simplex.rows, rows[n], simplex.columns, 0, simplex.rows.lines[n])
         fill_line(operator, simplex.columns, columns[n], simplex.rows, 0, simplex.columns.lines[n])

@@ -18,8 +18,14 @@ def combine(matrix: Floats, factors: Floats, size: int, width: int, out: Floats)
     for i in range(0, width, LANES):
         store(out, i, splat(0.0))
     for n in range(0, size, 4):
-        a, b, c, d = matrix[n], matrix[n + 1], matrix[n + 2], matrix[n + 3]
-        fa, fb, fc, fd = splat(factors[n]), splat(factors[n + 1]), splat(factors[n + 2]), splat(factors[n + 3])
+        a = matrix[n]
+        b = matrix[n + 1]
+        c = matrix[n + 2]
+        d = matrix[n + 3]
+        fa = splat(factors[n])
+        fb = splat(factors[n + 1])
+        fc = splat(factors[n + 2])
+        fd = splat(factors[n + 3])
         for i in range(0, width, LANES):
             store(out, i, load(out, i) + fa * load(a, i) + fb * load(b, i) + fc * load(c, i) + fd * load(d, i))
 
@@ -33,7 +39,10 @@ def combine_three(matrix: Floats, factors: Floats, size: int, width: int, out: F
             store(out[r], i, splat(0.0))
     for n in range(0, size, 4):
         for i in range(0, width, LANES):
-            a, b, c, d = load(matrix[n], i), load(matrix[n + 1], i), load(matrix[n + 2], i), load(matrix[n + 3], i)
+            a = load(matrix[n], i)
+            b = load(matrix[n + 1], i)
+            c = load(matrix[n + 2], i)
+            d = load(matrix[n + 3], i)
             for r in range(3):
                 f = factors[r]
                 total = splat(f[n]) * a + splat(f[n + 1]) * b + splat(f[n + 2]) * c + splat(f[n + 3]) * d
@@ -52,7 +61,9 @@ def apply_three(matrix: Floats, vectors: Floats, size: int, out: Floats) -> None
             first = first + row * load(vectors[0], i)
             second = second + row * load(vectors[1], i)
             third = third + row * load(vectors[2], i)
-        out[0, n], out[1, n], out[2, n] = lane_sum(first), lane_sum(second), lane_sum(third)
+        out[0, n] = lane_sum(first)
+        out[1, n] = lane_sum(second)
+        out[2, n] = lane_sum(third)
 
 
 @compiled
@@ -60,7 +71,9 @@ def add_outer(matrix: Floats, factor: float, left: Floats, right: Floats, size: 
     """``matrix += factor * outer(left, right)``, leaving each row's squared length in `norms`."""
     clear_tail(right, size)
     for n in range(size):
-        row, scale, squares = matrix[n], splat(factor * left[n]), splat(0.0)
+        row = matrix[n]
+        scale = splat(factor * left[n])
+        squares = splat(0.0)
         for i in range(0, size, LANES):
             entries = load(row, i) + scale * load(right, i)
             store(row, i, entries)
@@ -83,7 +96,8 @@ def invert_in_place(matrix: Floats, size: int, swaps: Ints) -> bool:
         best = n
         for i in range(n + 1, size):
             best = i if abs(matrix[i, n]) > abs(matrix[best, n]) else best
-        pivot, swaps[n] = matrix[best, n], best
+        pivot = matrix[best, n]
+        swaps[n] = best
         if not abs(pivot) > 1e-14:
             return False
         matrix[best, n] = 1.0
@@ -91,7 +105,8 @@ def invert_in_place(matrix: Floats, size: int, swaps: Ints) -> bool:
             matrix[best, j], matrix[n, j] = matrix[n, j], matrix[best, j] / pivot
         for i in range(size):
             if i != n:
-                factor, matrix[i, n] = matrix[i, n], 0.0
+                factor = matrix[i, n]
+                matrix[i, n] = 0.0
                 add_scaled(matrix[i], -factor, matrix[n], padded(size))
     for i in range(size):
         for n in range(size - 1, -1, -1):

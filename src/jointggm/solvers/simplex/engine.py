@@ -62,13 +62,15 @@ def start(simplex: Simplex, lambda1: float) -> None:
     """Aim at a new λ from the present basis, which is dual feasible at any."""
     simplex.rows.all.factor[0] = lambda1
     simplex.rows.counters[VERIFIED] = simplex.rows.counters[PRUNE_AT] = simplex.columns.counters[PRUNE_AT] = 0
-    simplex.counters[STAGE], simplex.counters[PIVOTS] = _NEW_LIMIT, 0
+    simplex.counters[STAGE] = _NEW_LIMIT
+    simplex.counters[PIVOTS] = 0
 
 
 @inlined
 def resume(simplex: Simplex, size: int) -> None:
     """Carry on from a dual feasible basis that was put in place after `reset`."""
-    simplex.counters[SIZE], simplex.counters[STAGE] = size, _NEW_BASIS
+    simplex.counters[SIZE] = size
+    simplex.counters[STAGE] = _NEW_BASIS
 
 
 @inlined

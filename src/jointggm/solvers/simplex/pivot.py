@@ -46,11 +46,16 @@ def _price(near: Side, far: Side, size: int) -> tuple[int, int, float]:
     for slot in range(near.counters[COUNT]):
         excess = abs(near.slack[slot]) - near.limit[slot]
         if excess * abs(excess) > best * near.weight[slot] and excess > allowed + RELATIVE * near.limit[slot]:
-            violated, slope, best = slot, excess, excess * excess / near.weight[slot]
+            violated = slot
+            slope = excess
+            best = excess * excess / near.weight[slot]
     for n in range(size):
         excess = wrong_sign(far, n)
         if excess * excess > best * far.edge_weight[n] and excess > allowed:
-            violated, released, slope, best = -1, n, excess, excess * excess / far.edge_weight[n]
+            violated = -1
+            released = n
+            slope = excess
+            best = excess * excess / far.edge_weight[n]
     return violated, released, slope
 
 
@@ -62,10 +67,15 @@ def _direction(
 
     A violated slot waits in the position past the basis.
     """
-    direction, sign, length = near.vectors[DIRECTION], 0.0, size
+    direction = near.vectors[DIRECTION]
+    sign = 0.0
+    length = size
     if violated >= 0:
-        sign, length = math.copysign(1.0, near.slack[violated]), size + 1
-        near.slots[size], near.signs[size], near.values[size] = violated, sign, 0.0
+        sign = math.copysign(1.0, near.slack[violated])
+        length = size + 1
+        near.slots[size] = violated
+        near.signs[size] = sign
+        near.values[size] = 0.0
         fill_line(operator, near, near.ids[violated], far, 0, near.lines[size])
         for n in range(size):
             far.vectors[_COLUMN, n] = -sign * near.lines[size, far.slots[n]]
@@ -89,29 +99,34 @@ def _ratio_test(near: Side, far: Side, size: int, length: int, released: int, sl
 
     A value passes through zero, and its constraint moves to the other limit, while the objective still gains.
     """
-    direction, breakpoints = near.vectors[DIRECTION], near.vectors[_COLUMN]
+    direction = near.vectors[DIRECTION]
+    breakpoints = near.vectors[_COLUMN]
     least = SMALLEST_PIVOT * largest(direction, length)
     tightened, step = _nearest_limit(far, least, noise(far, near, size))
     for n in range(size):
         falling = -near.signs[n] * direction[n]
         breakpoints[n] = max(near.signs[n] * near.values[n], 0.0) / falling if falling > 0.0 else math.inf
     while True:
-        first, nearest = -1, step
+        first = -1
+        nearest = step
         for n in range(size):
             if breakpoints[n] < nearest:
-                first, nearest = n, breakpoints[n]
+                first = n
+                nearest = breakpoints[n]
         if first < 0:
             return -1, tightened, step
         slope -= 2.0 * near.limit[near.slots[first]] * abs(direction[first])
         if slope <= RELATIVE * near.limit[near.slots[first]] * abs(direction[first]) and abs(direction[first]) > least:
             return first, -1, nearest
-        near.signs[first], breakpoints[first] = -near.signs[first], math.inf
+        near.signs[first] = -near.signs[first]
+        breakpoints[first] = math.inf
 
 
 @inlined
 def _nearest_limit(far: Side, least: float, allowed: float) -> tuple[int, float]:
     """Of the slacks that reach their limits at about the same step, the fastest, which is the safest pivot."""
-    change, longest = far.images[0], math.inf
+    change = far.images[0]
+    longest = math.inf
     for slot in range(far.counters[COUNT]):
         speed = abs(change[slot])
         room = max(far.limit[slot] - math.copysign(1.0, change[slot]) * far.slack[slot], 0.0)
@@ -119,10 +134,12 @@ def _nearest_limit(far: Side, least: float, allowed: float) -> tuple[int, float]
         reach = room + 0.1 * (allowed + RELATIVE * abs(far.limit[slot]))
         if reach < longest * speed and speed > least:
             longest = reach / speed
-    chosen, fastest = -1, least
+    chosen = -1
+    fastest = least
     for slot in range(far.counters[COUNT]):
         if far.images[1, slot] <= longest * abs(change[slot]) and abs(change[slot]) > fastest:
-            chosen, fastest = slot, abs(change[slot])
+            chosen = slot
+            fastest = abs(change[slot])
     return chosen, far.images[1, chosen] / fastest if chosen >= 0 else math.inf
 
 
@@ -131,9 +148,12 @@ def _move_vertex(
     near: Side, far: Side, inverse: Floats, size: int, violated: int, released: int, freed: int, tightened: int
 ) -> None:
     """Update the far values, and the near slacks and their edges' lengths, for the coming basis."""
-    direction, column, count = near.vectors[DIRECTION], far.vectors[_COLUMN], near.counters[COUNT]
+    direction = near.vectors[DIRECTION]
+    column = far.vectors[_COLUMN]
+    count = near.counters[COUNT]
     squared_length = dot(direction, direction, size + 1)
-    sign, direction[size] = direction[size], 0.0
+    sign = direction[size]
+    direction[size] = 0.0
     residual(near, size, near.vectors[_CORRECTION])  # Carries the limits just switched, and any rounding.
     for n in range(size):
         near.vectors[_COLUMN, n] = far.lines[size, near.slots[n]] if tightened >= 0 else 1.0 * (n == freed)
@@ -142,7 +162,9 @@ def _move_vertex(
     for n in range(size):
         far.values[n] = far.vectors[_CORRECTION, n] = far.values[n] + far.vectors[_CORRECTION, n]
     combine_three(far.lines, far.vectors, size, count, near.images)
-    products, response, overlaps = near.images[_CORRECTION], near.images[_COLUMN], near.images[DIRECTION]
+    products = near.images[_CORRECTION]
+    response = near.images[_COLUMN]
+    overlaps = near.images[DIRECTION]
     for slot in range(count):
         response[slot] = (far.lines[size, slot] if tightened >= 0 else 0.0) - response[slot]
     if violated >= 0:
@@ -170,9 +192,11 @@ def _exchange(
     near: Side, far: Side, inverse: Floats, size: int, violated: int, released: int, freed: int, tightened: int
 ) -> int:
     """Border the basis with what enters, and remove what leaves. Each case is a rank-one change of the inverse."""
-    row, column = near.vectors[DIRECTION], far.vectors[_COLUMN]
+    row = near.vectors[DIRECTION]
+    column = far.vectors[_COLUMN]
     if tightened >= 0:
-        far.slots[size], far.signs[size] = tightened, math.copysign(1.0, far.images[0, tightened])
+        far.slots[size] = tightened
+        far.signs[size] = math.copysign(1.0, far.images[0, tightened])
         far.limit[tightened] = far.signs[size] * far.slack[tightened]
     if violated >= 0 and tightened >= 0:
         for n in range(size + 1):
@@ -207,11 +231,9 @@ def _exchange(
 
 @inlined
 def _move_position(side: Side, source: int, target: int, width: int) -> None:
-    side.slots[target], side.signs[target], side.values[target] = (
-        side.slots[source],
-        side.signs[source],
-        side.values[source],
-    )
+    side.slots[target] = side.slots[source]
+    side.signs[target] = side.signs[source]
+    side.values[target] = side.values[source]
     for i in range(0, width, LANES):
         store(side.lines[target], i, load(side.lines[source], i))
 

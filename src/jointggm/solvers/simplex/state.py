@@ -82,7 +82,8 @@ def make_constraints(offsets: Floats, limits: Floats, scales: Floats) -> Constra
     vectors = aligned_zeros(4, padded(size))[:, :size]  # Vector operations read the zeros past the end.
     vectors[:3] = offsets, limits, scales
     offsets, limits, scales, products = vectors
-    is_working, candidates = np.zeros(size, dtype=bool), np.empty(size, dtype=np.int64)
+    is_working = np.zeros(size, dtype=bool)
+    candidates = np.empty(size, dtype=np.int64)
     return Constraints(offsets, limits, np.ones(1), scales, products, is_working, candidates, np.empty(size))
 
 

@@ -22,8 +22,11 @@ def overshoot(whole: Constraints, orientation: float, share: float, start: int) 
 @compiled
 def find_violations(side: Side, other: Side, size: int) -> tuple[bool, int]:
     """Whether the fresh products or the other side's signs show a violation, and the number of candidates."""
-    whole, allowed = side.all, 4.0 * noise(side, other, size)
-    factor, violated, count = whole.factor[0], False, 0
+    whole = side.all
+    allowed = 4.0 * noise(side, other, size)
+    factor = whole.factor[0]
+    violated = False
+    count = 0
     for start in range(0, len(whole.limits), LANES):
         if lane_max(overshoot(whole, side.orientation, _NEARLY, start)) == 0.0:
             continue
@@ -32,7 +35,8 @@ def find_violations(side: Side, other: Side, size: int) -> tuple[bool, int]:
             limit = factor * whole.limits[index]
             excess = (slack - limit) * whole.scales[index]
             violated |= excess > allowed + 4.0 * RELATIVE * limit * whole.scales[index]
-            whole.candidates[count], whole.scores[count] = index, excess
+            whole.candidates[count] = index
+            whole.scores[count] = excess
             count += slack > _NEARLY * limit
     for n in range(size):
         violated |= wrong_sign(other, n) > allowed
@@ -42,10 +46,12 @@ def find_violations(side: Side, other: Side, size: int) -> tuple[bool, int]:
 @compiled
 def find_blockers(side: Side, least: float) -> int:
     """With a ray's products at hand, list the constraints that would stop it."""
-    whole, count = side.all, 0
+    whole = side.all
+    count = 0
     for index in range(len(whole.limits)):
         speed = abs(whole.products[index]) * whole.scales[index]
-        whole.candidates[count], whole.scores[count] = index, speed
+        whole.candidates[count] = index
+        whole.scores[count] = speed
         count += speed > least and whole.limits[index] < math.inf and not whole.is_working[index]
     return count
 
@@ -58,16 +64,19 @@ def batch_size(size: int) -> int:
 @compiled
 def admit(operator: Operator, side: Side, other: Side, size: int, n_candidates: int, may_prune: bool) -> None:
     """Add the best candidates, and for rows their likely columns."""
-    whole, limit = side.all, batch_size(size)
+    whole = side.all
+    limit = batch_size(size)
     # Pruning only as the basis grows, or λ changes, cannot go on for ever.
     if may_prune and size >= side.counters[PRUNE_AT] and side.counters[COUNT] > 2 * size + 100:
         _keep_basis_only(side, other, size)
         limit += size // 2
     count = 0
     for n in range(n_candidates):
-        whole.candidates[count], whole.scores[count] = whole.candidates[n], whole.scores[n]
+        whole.candidates[count] = whole.candidates[n]
+        whole.scores[count] = whole.scores[n]
         count += not whole.is_working[whole.candidates[n]]
-    first, first_other = side.counters[COUNT], other.counters[COUNT]
+    first = side.counters[COUNT]
+    first_other = other.counters[COUNT]
     for n in range(keep_highest(whole.candidates, whole.scores, count, limit)):
         append(side, whole.candidates[n])
         for rank in range(2 if side.orientation < 0.0 and n < batch_size(size) else 0):
@@ -79,9 +88,11 @@ def admit(operator: Operator, side: Side, other: Side, size: int, n_candidates: 
 
 @inlined
 def append(side: Side, index: int) -> None:
-    whole, slot = side.all, side.counters[COUNT]
+    whole = side.all
+    slot = side.counters[COUNT]
     if not whole.is_working[index] and whole.limits[index] < math.inf:
-        whole.is_working[index], side.ids[slot] = True, index
+        whole.is_working[index] = True
+        side.ids[slot] = index
         side.offset[slot] = whole.offsets[index] * whole.scales[index]
         side.limit[slot] = whole.factor[0] * whole.limits[index] * whole.scales[index]
         side.counters[COUNT] += 1
