@@ -63,6 +63,60 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     assert run.stdout == "2\n"
 
 
+ENTRY = "from jointggm.runtime.jit import kernel\n@kernel\ndef run(x):\n    return x + 1\n"
+RUN_AND_COUNT = """
+import entry, numba.core.event
+with numba.core.event.install_recorder("numba:compile") as recorder:
+    print(entry.run(1), entry.run(0.5), bool(recorder.buffer))
+"""
+
+
+def zero_the_machine_code(content):
+    """The file still unpickles."""
+    start = max(content.find(b"\x7fELF"), 200) + 16
+    return content[:start] + bytes(200) + content[start + 200 :]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.nbi", lambda content: content[: len(content) // 2]),
+        ("*.nbi", lambda content: b"garbage"),
+        ("*.nbc", lambda content: content[: len(content) // 2]),
+        ("*.nbc", zero_the_machine_code),
+    ],
+)
+def test_a_damaged_cache_is_compiled_again_and_mended(tmp_path, pattern, damage):
+    (tmp_path / "entry.py").write_text(ENTRY)
+
+    def run():
+        return python(RUN_AND_COUNT, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path)).stdout
+
+    run()
+    for file in tmp_path.rglob(pattern):
+        file.write_bytes(damage(file.read_bytes()))
+    assert run() == "2 1.5 True\n"
+    assert run() == "2 1.5 False\n"
+
+
+def test_with_numba_disabled_the_error_says_so():
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        python(FIT_AND_COUNT, "5", "2", "equal", NUMBA_DISABLE_JIT="1")
+    assert "InputError: NUMBA_DISABLE_JIT is set" in failure.value.stderr
+
+
+def test_other_peoples_numba_code_is_left_alone():
+    """Their function may have no module, and their tuples' fields may be named like a penalty's methods."""
+    code = """
+import collections, numba, jointggm.penalties
+scope = {}
+exec("def area(circle): return 3 * circle.radius ** 2", scope)
+print(numba.njit(scope["area"])(collections.namedtuple("Circle", "radius")(2)))
+"""
+    run = python(code)
+    assert (run.stdout, run.stderr) == ("12\n", "")
+
+
 def test_overlapping_fits_agree_and_leave_no_trace(small):
     before = threadpool_info(), threading.active_count()
     with ThreadPoolExecutor(4) as pool:

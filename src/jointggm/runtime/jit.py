@@ -6,7 +6,6 @@ reference counting, so a slice or a call costs nothing, and it compiles sooner.
 
 import hashlib
 import inspect
-import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -17,9 +16,12 @@ from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 import numba
-from numba.core import event
 from numba.core.types.containers import BaseNamedTuple
-from numba.extending import overload, overload_method, register_jitable
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import overload, register_jitable
+
+from jointggm.errors import InputError
+from jointggm.runtime.kernel_cache import KernelCache, announce_compilation
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -28,7 +30,7 @@ C = TypeVar("C", bound=type)
 # Sums may be reordered and fused. Infinities and NaNs keep their meaning.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 
-_compiled_modules: set[str] = set()
+_compiled_modules = {__name__, KernelCache.__module__}  # Those whose edits can change a kernel.
 _generic_classes: set[type] = set()
 
 
@@ -81,10 +83,20 @@ def _overload(method: str, parameters: tuple[str, ...]) -> None:
     """numba takes one overload for all tuple classes with a method of this name, so they share a signature."""
 
     def choose(self: Any, *arguments: Any) -> Any:
-        return getattr(self.instance_class, method, None) if self.instance_class in _generic_classes else None
+        return getattr(self.instance_class, method)
 
-    options = {"forceinline": True, **_OPTIONS}
-    overload_method(BaseNamedTuple, method, jit_options=options, strict=False)(_signed(choose, parameters))
+    options = {"jit_options": {"forceinline": True, **_OPTIONS}, "strict": False}
+    overload(choose, **options)(_signed(choose, parameters))
+    template: Any = make_overload_method_template(BaseNamedTuple, method, choose, inline="never", **options)
+
+    @infer_getattr
+    class OurClassesOnly(template):
+        """numba's `overload_method` would hide a field of this name in everybody's tuples."""
+
+        def _resolve(self, tuple_type: Any, name: str) -> Any:
+            owner = tuple_type.instance_class
+            is_ours = owner in _generic_classes and inspect.isfunction(getattr(owner, name, None))
+            return super()._resolve(tuple_type, name) if is_ours else None
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -104,9 +116,16 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _dispatcher(function: Any, first: type) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise InputError(
+            "NUMBA_DISABLE_JIT is set, but jointggm's solvers use vector instructions that exist only in compiled "
+            "code. Unset it, both in the environment and in any .numba_config.yaml."
+        )
     # numba names a cache file after the function, and watches only that function's own source file. With
     # a digest in the name, it also notices an edit to a callee and tells two classes of one name apart.
-    modules = {function.__module__} | ({first.__module__} if first in _generic_classes else set())
+    modules = {function.__module__}
+    if first in _generic_classes:
+        modules.add(first.__module__)
     digest = hashlib.sha256(f"{first.__module__}.{first.__qualname__}".encode())
     sources = [_source(module) for module in sorted(_with_callees(modules))]
     digest.update(b"".join(source or b"" for source in sources))
@@ -115,7 +134,9 @@ def _dispatcher(function: Any, first: type) -> Any:
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(copy)
     if None not in sources:
         with suppress(RuntimeError):  # No cache folder is writable.
-            dispatcher.enable_caching()
+            dispatcher._cache = KernelCache(copy)
+            return dispatcher
+    announce_compilation()
     return dispatcher
 
 
@@ -127,7 +148,7 @@ def _with_callees(modules: set[str]) -> set[str]:
         for member in list(vars(sys.modules[pending.pop()]).values()):
             home = getattr(member, "__module__", None)
             is_tuple_class = isinstance(member, type) and issubclass(member, tuple)
-            is_compiled = home in _compiled_modules or str(home).startswith(__package__) or is_tuple_class
+            is_compiled = home in _compiled_modules or is_tuple_class
             if is_compiled and home and home not in found:
                 found.add(home)
                 pending.append(home)
@@ -139,20 +160,3 @@ def _source(module: str) -> bytes | None:
     """None for a module typed into a prompt or notebook, whose edits nothing could detect."""
     path = getattr(sys.modules[module], "__file__", None)
     return Path(path).read_bytes() if path and Path(path).is_file() else None
-
-
-class _CompileNotice(event.Listener):
-    """Explains the first run's pause. numba sends no event for a kernel that it finds in the cache."""
-
-    given = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("jointggm."):
-            self.given = True
-            logging.getLogger("jointggm").warning("jointggm is compiling its solver. This happens once.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
