@@ -1,17 +1,23 @@
 """Compilation, its cache, and threads."""
 
+import logging
 import os
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
+import joblib
 import numpy as np
+import psutil
 import pytest
+from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info
 
 from jointggm import JointGraphicalLasso
-from jointggm.runtime.threads import Team
+from jointggm.runtime.threads import Team, team_of
 
 FIT_AND_COUNT = """
 import sys, numba.core.event, jointggm as jg
@@ -125,6 +131,16 @@ def test_overlapping_fits_agree_and_leave_no_trace(small):
     assert (threadpool_info(), threading.active_count()) == before
 
 
+def test_blas_is_restored_by_whichever_thread_finishes_last():
+    before = threadpool_info()
+    with ThreadPoolExecutor(1) as other, ExitStack() as earlier_fit:
+        other.submit(earlier_fit.enter_context, team_of(1)).result()
+        with team_of(1):
+            other.submit(earlier_fit.close).result()
+            assert {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"} == {1}
+        assert threadpool_info() == before
+
+
 @pytest.mark.parametrize("failing", [0, 1])
 def test_one_members_failure_stops_the_others(failing):
     team = Team(3)
@@ -138,3 +154,63 @@ def test_one_members_failure_stops_the_others(failing):
     with pytest.raises(KeyError):
         team.run(work)
     team.close()
+
+
+def test_a_failure_in_nested_work_surfaces_as_itself():
+    """The sibling's stop reaches the outer run before the real error does."""
+    team = Team(3)
+    sibling_stopped = threading.Event()
+
+    def fail(member):
+        raise KeyError(member)
+
+    def work(member):
+        if member == 0:
+            try:
+                team.run(fail)
+            finally:
+                sibling_stopped.wait(0.2)
+        try:
+            while True:
+                team.alone().check()
+        finally:
+            sibling_stopped.set()
+
+    with pytest.raises(KeyError):
+        team.run(work)
+    team.close()
+
+
+def test_a_team_works_again_after_a_failure_that_was_handled():
+    team = Team(2)
+    with pytest.raises(ZeroDivisionError):
+        team.map(lambda n: 1 / n, [1, 0, 2])
+    assert team.map(abs, [-1, -2, -3]) == [1, 2, 3]
+    assert team.map(lambda n: team.map(abs, [n, -n]), [1, 2]) == [[1, 1], [2, 2]]
+    team.close()
+
+
+def _offset_once_released(shared, item, team):
+    """Item 0 finishes at once, and the rest only when the file exists."""
+    offset, gate = shared
+    while item and not gate.exists():
+        time.sleep(0.01)
+    return offset + item
+
+
+def test_work_survives_the_death_of_every_worker(tmp_path):
+    shared = 100, tmp_path / "gate"
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
+    with LocalCluster(n_workers=2, threads_per_worker=2, **settings) as cluster, Client(cluster) as client:
+        first_workers = set(client.run(os.getpid).values())
+
+        def kill_all(item, result):
+            if not shared[1].exists():
+                for process in first_workers:
+                    psutil.Process(process).kill()
+                shared[1].touch()
+
+        with joblib.parallel_config(backend="dask"), team_of(1) as team:
+            assert team.spread(_offset_once_released, shared, [0, 1, 2], kill_all) == [100, 101, 102]
+            assert team.spread(_offset_once_released, shared, [3, 4]) == [103, 104]
+        assert not first_workers & set(client.run(os.getpid).values())

@@ -1,4 +1,4 @@
-"""The one place that starts threads or sends work to a cluster.
+"""The one place that starts threads, and that chooses between them and a cluster.
 
 Kernels release the GIL and run on a pool that lives for one call. numba's own `prange` would abort the
 process under fork or under another thread pool.
@@ -7,17 +7,17 @@ process under fork or under another thread pool.
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import joblib
 import numpy as np
-import scipy.linalg  # noqa: F401  # Loads SciPy's BLAS before the controller looks for libraries.
-from threadpoolctl import ThreadpoolController
 
 from jointggm.arrays import Ints
+from jointggm.runtime.blas import single_threaded_blas
+from jointggm.runtime.cluster import Cluster
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -43,7 +43,8 @@ class Meter:
         self._shown = 0.0
 
     def show(self, error: float) -> None:
-        done = max(math.log(max(error, self._goal) / 100.0) / math.log(self._goal / 100.0), self._shown)
+        share = math.log(max(error, self._goal) / 100.0) / math.log(self._goal / 100.0)
+        done = max(share, self._shown)
         self._progress(done - self._shown)
         self._shown = done
 
@@ -51,17 +52,19 @@ class Meter:
 class Team:
     """The calling thread and `size - 1` others, which start when first needed."""
 
-    def __init__(self, size: int = 1, cancelled: threading.Event | None = None, client: Any = None) -> None:
+    def __init__(
+        self, size: int = 1, cluster: Cluster | None = None, failures: list[BaseException] | None = None
+    ) -> None:
         self.size = size
-        self._client = client  # Of a Dask cluster.
-        self._sent: dict[int, tuple[Any, Any]] = {}  # What its workers hold, by identity.
+        self._cluster = cluster
         self._pool = ThreadPoolExecutor(size - 1, thread_name_prefix="jointggm") if size > 1 else None
-        self._cancelled = cancelled or threading.Event()
-        self._alone = self if size == 1 and client is None else Team(1, self._cancelled)
+        self._busy = threading.Lock()  # Held while the pool works on a `run`.
+        self._failures = [] if failures is None else failures  # Shared with `alone`. The first caused the rest.
+        self._alone = self if size == 1 and cluster is None else Team(failures=self._failures)
 
     def check(self) -> None:
         """Stop if another member failed or was interrupted. Long loops call this between kernels."""
-        if self._cancelled.is_set():
+        if self._failures:
             raise _Cancelled
 
     def alone(self) -> "Team":
@@ -73,24 +76,31 @@ class Team:
         return self if nanoseconds > 300_000 else self.alone()
 
     def run(self, work: Callable[[int], R]) -> list[R]:
-        """Call ``work(member)`` on each member at once. The caller is member 0."""
-        if self._pool is None:
-            return [work(0)]
-        failures: list[BaseException] = []
+        """Call ``work(member)`` on each member at once. The caller is member 0.
+
+        If one fails, the others stop and its error is raised, after which the team can work again.
+        Inside another `run` no thread is free, so the caller plays each member in turn.
+        """
+        if self._pool is None or self._busy.locked():
+            return [work(member) for member in range(self.size)]
 
         def attempt(member: int) -> R:
             try:
                 return work(member)
             except BaseException as failure:
-                failures.append(failure)
-                self._cancelled.set()
+                self._failures.append(failure)
                 raise
 
-        others = [self._pool.submit(attempt, member) for member in range(1, self.size)]
-        try:
-            return [attempt(0), *(other.result() for other in others)]
-        except _Cancelled:
-            raise failures[0] from None
+        with self._busy:
+            others = [self._pool.submit(attempt, member) for member in range(1, self.size)]
+            try:
+                return [work(0), *(other.result() for other in others)]
+            except BaseException as failure:
+                self._failures.append(failure)
+                wait(others)
+            cause = self._failures[0]
+            self._failures.clear()
+        raise cause
 
     def map(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         """``[function(item) for item in items]``, each item going to the next member that is free."""
@@ -113,7 +123,7 @@ class Team:
     @property
     def width(self) -> int:
         """How many tasks `spread` runs at once."""
-        return self.size if self._client is None else max(sum(self._client.nthreads().values()), 1)
+        return self.size if self._cluster is None else self._cluster.n_threads
 
     def spread(
         self, task: Callable[[S, T, "Team"], R], shared: S, items: Sequence[T], done: Callable[[T, R], object] = _ignore
@@ -129,20 +139,12 @@ class Team:
             done(item, result)
             return result
 
-        if self._client is None or len(items) < 2:
+        if self._cluster is None or len(items) < 2:
             return self.map(run_here, items)
-        from distributed import as_completed
-
-        if id(shared) not in self._sent:
-            self._sent[id(shared)] = shared, self._client.scatter([_Parcel(shared)], broadcast=True, hash=False)[0]
-        parcel = self._sent[id(shared)][1]
         results = {}
-        futures = [self._client.submit(_run_there, task, parcel, _Parcel(item), pure=False) for item in items]
-        places = {future.key: index for index, future in enumerate(futures)}
-        for future in as_completed(futures, loop=self._client.loop):
-            index = places[future.key]
-            results[index] = future.result()
-            done(items[index], results[index])
+        for index, result in self._cluster.results(partial(_on_worker, task), shared, items):
+            results[index] = result
+            done(items[index], result)
         return [results[index] for index in range(len(items))]
 
     def spread_parts(
@@ -156,34 +158,29 @@ class Team:
 
     def split(self, task: Part[S, R], shared: S, size: int, progress: Progress) -> list[R]:
         """Do the items 0 to `size` in one call on this team, or in a call for each thread of the cluster."""
-        parts = np.array_split(np.arange(size), 1 if self._client is None else min(self.width, size))
+        n_parts = 1 if self._cluster is None else min(self.width, size)
+        parts = np.array_split(np.arange(size), n_parts)
         return self.spread_parts(task, shared, parts, [len(part) / size for part in parts], progress)
 
     def close(self) -> None:
-        self._sent.clear()
-        self._cancelled.set()
+        self._failures.append(_Cancelled())
+        if self._cluster is not None:
+            self._cluster.release()
         if self._pool is not None:
             self._pool.shutdown()
-
-
-class _Parcel:
-    """Stops Dask from reading lists and tuples as parts of its task graph."""
-
-    def __init__(self, content: Any) -> None:
-        self.content = content
 
 
 def _silently(task: Part[S, R], shared: S, item: tuple[Ints, float], team: Team) -> R:
     return task(shared, item[0], team, silent)
 
 
-def _run_there(task: Callable[[Any, Any, Team], R], shared: _Parcel, item: _Parcel) -> R:
-    with _single_threaded_blas():
-        return task(shared.content, item.content, Team())
+def _on_worker(task: Callable[[S, T, Team], R], shared: S, item: T) -> R:
+    with single_threaded_blas():
+        return task(shared, item, Team())
 
 
-class _Cancelled(Exception):
-    """Unwinds a member whose team has stopped."""
+class _Cancelled(BaseException):
+    """Unwinds a member whose team has stopped, past any handler of ordinary errors."""
 
 
 @contextmanager
@@ -193,9 +190,9 @@ def team_of(n_jobs: int | None) -> Iterator[Team]:
     Under ``joblib.parallel_config(backend="dask")`` it has that cluster too.
     """
     n_jobs = -1 if n_jobs is None else n_jobs
-    client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
-    team = Team(min(n_jobs, _cores()) if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1), client=client)
-    with _single_threaded_blas():
+    size = min(n_jobs, _cores()) if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
+    team = Team(size, Cluster.active())
+    with single_threaded_blas():
         try:
             yield team
         finally:
@@ -206,33 +203,3 @@ def team_of(n_jobs: int | None) -> Iterator[Team]:
 def _cores() -> int:
     """The cores that affinity masks and container quotas leave us."""
     return int(joblib.cpu_count())
-
-
-@contextmanager
-def _single_threaded_blas() -> Iterator[None]:
-    """BLAS's idle threads would spin on the team's cores.
-
-    The setting is the whole process's, so the last of several overlapping fits restores what the first found.
-    """
-    libraries = _controller().lib_controllers
-    with _blas_lock:
-        _blas_users.append(_blas_users[0] if _blas_users else [library.num_threads for library in libraries])
-        for library in libraries:
-            library.set_num_threads(1)
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            found = _blas_users.pop()
-            for library, count in zip([] if _blas_users else libraries, found, strict=False):
-                library.set_num_threads(count)
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    """Finding the libraries takes milliseconds."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-_blas_lock = threading.Lock()
-_blas_users: list[Any] = []
