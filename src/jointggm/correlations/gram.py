@@ -29,8 +29,9 @@ class Gram:
         self.rows = rows
         self.variances = variances
         self.shape = (*variances.shape, variances.shape[1])
-        self._strong: Strong | None = None
-        self._too_low: float | None = None  # A bound that too many pairs pass. None until one is asked for.
+        self._strong: Strong | None = None  # The pairs that were last collected.
+        self._is_first_request = True
+        self._crowded_bound = 0.0  # Too many pairs exceed this bound, and so any lower one.
 
     @cached_property
     def columns(self) -> Floats:
@@ -62,33 +63,42 @@ class Gram:
 
         None if they are too many, and at the first call, since a single fit is better off with `tiles`.
         """
-        too_low = self._too_low
-        self._too_low = self._too_low or 0.0
         known = self._strong
         if known is not None and known.bound <= bound:
             return known
-        if too_low is None or bound <= too_low:
+        if self._is_first_request:
+            self._is_first_request = False
             return None
-        found = list[tuple[Ints, np.ndarray]]()
-        lower = 0.85 * bound
-        sizes = [0]
+        if bound <= self._crowded_bound:
+            return None
+        found = self._pairs_beyond(0.85 * bound, team)
+        if found is None:
+            self._crowded_bound = bound
+        else:
+            self._strong = found
+        return found
+
+    def _pairs_beyond(self, bound: float, team: Team) -> Strong | None:
+        """None if they are too many to keep."""
+        found: list[tuple[Ints, np.ndarray]] = []
+        n_values = 0
 
         def collect(first: int) -> None:
+            nonlocal n_values
             for left, tile in self.tiles(first):
-                if sizes[0] > _MOST_STRONG:
+                if n_values > _MOST_STRONG:
                     return
-                j, i = np.divmod(np.flatnonzero((np.abs(tile) > lower).any(axis=0)), TILE)
+                j, i = np.divmod(np.flatnonzero((np.abs(tile) > bound).any(axis=0)), TILE)
                 is_below = left + i < first + j
-                found.append((np.column_stack([left + i, first + j])[is_below], tile[:, j[is_below], i[is_below]]))
-                sizes[0] += len(j) * len(tile)
+                pairs = np.column_stack([left + i, first + j])[is_below]
+                found.append((pairs, tile[:, j[is_below], i[is_below]]))
+                n_values += len(j) * len(tile)
 
         team.map(collect, range(0, self.shape[1], TILE)[::-1])
-        if sizes[0] > _MOST_STRONG:
-            self._too_low = bound
+        if n_values > _MOST_STRONG:
             return None
         pairs, values = zip(*found, strict=True)
-        self._strong = known = Strong(lower, np.vstack(pairs), np.ascontiguousarray(np.hstack(values)))
-        return known
+        return Strong(bound, np.vstack(pairs), np.ascontiguousarray(np.hstack(values)))
 
     @cached_property
     def unit(self) -> float:
@@ -125,12 +135,13 @@ def strongest(covariances: Covariances, weights: Floats) -> float:
     """The largest weighted covariance of two different variables, in magnitude."""
     if not isinstance(covariances, Gram):
         return max(weight * _largest_off_diagonal(matrix) for weight, matrix in zip(weights, covariances, strict=True))
-    return covariances.unit * max(
-        weight * (_largest_off_diagonal(matrix) if left == first else float(max(matrix.max(), -matrix.min())))
-        for first in range(0, covariances.shape[1], TILE)
-        for left, tile in covariances.tiles(first)
-        for weight, matrix in zip(weights, tile, strict=True)
-    )
+    largest = 0.0
+    for first in range(0, covariances.shape[1], TILE):
+        for left, tile in covariances.tiles(first):
+            for weight, matrix in zip(weights, tile, strict=True):
+                own = _largest_off_diagonal(matrix) if left == first else float(max(matrix.max(), -matrix.min()))
+                largest = max(largest, weight * own)
+    return covariances.unit * largest
 
 
 def empty_covariances(n_groups: int, size: int, temporaries: int = 0) -> Floats:
@@ -143,7 +154,6 @@ def empty_covariances(n_groups: int, size: int, temporaries: int = 0) -> Floats:
 
 
 def _largest_off_diagonal(matrix: Floats) -> float:
-    between = matrix.ravel()[1:].reshape(-1, len(matrix) + 1)[
-        :, :-1
-    ]  # Each row runs from one diagonal entry to the next.
+    # Each row runs from one diagonal entry to the next.
+    between = matrix.ravel()[1:].reshape(-1, len(matrix) + 1)[:, :-1]
     return float(max(between.max(initial=0.0), -between.min(initial=0.0)))

@@ -26,7 +26,7 @@ def polychoric(ranking: Ranking, team: Team) -> tuple[Floats, Floats]:
     cuts = ndtri(np.pad(shares.cumsum(axis=1), [(0, 0), (1, 0)]).round(12).clip(0.0, 1.0)).clip(-_FAR, _FAR)
     correlations = np.zeros((size, size))
 
-    def some(columns: Ints) -> None:
+    def fill_rows(columns: Ints) -> None:
         first = columns[0]
         stop = columns[-1] + 1
         tables = answers[first:stop].reshape(-1, n_rows) @ answers[:stop].reshape(-1, n_rows).T
@@ -34,7 +34,7 @@ def polychoric(ranking: Ranking, team: Team) -> tuple[Floats, Floats]:
         counts = tables.reshape(-1, height, stop, height)[i, :, j].astype(float)
         correlations[first + i, j] = np.sin(_best_angles(counts, cuts[first + i, :, None], cuts[j, None]))
 
-    team.map(some, np.array_split(np.arange(size), min(size, 1 + size * size // 1500))[::-1])
+    team.map(fill_rows, np.array_split(np.arange(size), min(size, 1 + size * size // 1500))[::-1])
     means = np.diff(np.exp(-0.5 * cuts**2), axis=1) ** 2 / (2.0 * np.pi)
     return correlations + correlations.T, (means / np.maximum(shares, 1e-12)).sum(axis=1)
 
@@ -43,7 +43,8 @@ def _best_angles(counts: Floats, rows: Floats, columns: Floats) -> Floats:
     """Safeguarded Newton steps in the angle arcsin ρ. Each adds its stretch of Plackett's integral to the cells."""
     angles = np.zeros(len(counts))
     live = np.arange(len(counts))
-    low, high = np.full((2, len(counts)), [[-_LARGEST_ANGLE], [_LARGEST_ANGLE]])
+    low = np.full(len(counts), -_LARGEST_ANGLE)
+    high = np.full(len(counts), _LARGEST_ANGLE)
     cells = _cells(ndtr(rows) * ndtr(columns))
     squares = 0.5 * (rows**2 + columns**2)
     cross = rows * columns
@@ -65,7 +66,8 @@ def _best_angles(counts: Floats, rows: Floats, columns: Floats) -> Floats:
         target = at + (slope / np.maximum(curvature, 1e-12)).clip(-longest, longest)
         step = np.where((low <= target) & (target <= high), target, 0.5 * (low + high)) - at
         angles[live] += step
-        if not (going := np.abs(step) > 1e-4).any():
+        going = np.abs(step) > 1e-4
+        if not going.any():
             break
         live, at, step, low, high, cells, counts, squares, cross = (
             part[going] for part in (live, at, step, low, high, cells, counts, squares, cross)

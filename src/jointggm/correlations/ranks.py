@@ -36,12 +36,12 @@ def kendall(ranking: Ranking, team: Team) -> Floats:
     taus = np.zeros((size, size))
     heights = ranking.levels.max(axis=1) + 1
 
-    def some(columns: Ints) -> None:
+    def fill_rows(columns: Ints) -> None:
         scratch = np.zeros((3, n_rows + 1), dtype=np.int64)
         _taus(ranking, heights, columns, scratch, taus)
 
     n_batches = min(size, max(4 * team.size, size * size * n_rows // 10_000_000))
-    team.for_work(10.0 * size * size * n_rows).map(some, np.array_split(np.arange(size), n_batches)[::-1])
+    team.for_work(10.0 * size * size * n_rows).map(fill_rows, np.array_split(np.arange(size), n_batches)[::-1])
     return taus + taus.T
 
 
@@ -57,7 +57,7 @@ def _rank(columns: Floats, counts: Ints, ranking: Ranking) -> None:
                     ranking.levels[j, order[n]] = level
                     ranking.quantiles[j, order[n]] = 0.5 * (first + stop + 1) / (counts[j] + 1)
                 first = stop
-                level = level + 1
+                level += 1
 
 
 @kernel

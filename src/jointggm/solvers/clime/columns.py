@@ -59,8 +59,8 @@ class _Batch(NamedTuple):
     shared_cost: float
     max_pivots: int
     cursor: Ints
-    places: Ints  # (room, 3) Each non-zero's point, column of Ω, and column of A.
-    values: Floats  # (room,)
+    places: Ints  # (capacity, 3) Each non-zero's point, column of Ω, and column of A.
+    values: Floats  # (capacity,)
     reports: Floats  # (columns, points, 5) The certificate, and the number of pivots.
 
 
@@ -114,8 +114,10 @@ def _solve_share(
                 higher = rounded_up(1.03 * max(bound, batch.lambdas[batch.cursor[_POINT]]))
                 batch = _make_batch(batch.columns[batch.cursor[_PROBLEM] :], np.array([higher]), *settings, max_pivots)
             elif batch.cursor[_STORED] + len(simplex.inverse) > len(batch.values):
-                room = 2 * len(batch.values) + len(simplex.inverse)
-                batch = batch._replace(places=np.resize(batch.places, (room, 3)), values=np.resize(batch.values, room))
+                capacity = 2 * len(batch.values) + len(simplex.inverse)
+                batch = batch._replace(
+                    places=np.resize(batch.places, (capacity, 3)), values=np.resize(batch.values, capacity)
+                )
         spare.append(simplex)
         progress(len(columns) / len(share))
         return batch, bound, batch.lambdas[-1]
@@ -136,11 +138,19 @@ def _make_simplex(operator: Blocks) -> Simplex:
 
 
 def _make_batch(columns: Ints, lambdas: Floats, weights: Floats, shared_cost: float, max_pivots: int) -> _Batch:
-    room = 256 + 16 * len(columns) * len(lambdas)
-    places = np.empty((room, 3), dtype=np.int64)
+    capacity = 256 + 16 * len(columns) * len(lambdas)
+    places = np.empty((capacity, 3), dtype=np.int64)
     reports = np.zeros((len(columns), len(lambdas), 5))
     return _Batch(
-        columns, lambdas, weights, shared_cost, max_pivots, np.zeros(4, dtype=np.int64), places, np.empty(room), reports
+        columns,
+        lambdas,
+        weights,
+        shared_cost,
+        max_pivots,
+        np.zeros(4, dtype=np.int64),
+        places,
+        np.empty(capacity),
+        reports,
     )
 
 

@@ -60,7 +60,10 @@ def _bracket(operator: Sandwich, weights: Floats | None, bound: float, team: Tea
     """Raise `bound`, and solve a λ on the way down to it. Those just above it have the densest answers."""
     simplex = _make_simplex(operator, weights)
     solved = rounded_up(float(np.abs(simplex.rows.all.offsets).max()))
-    while (lambda1 := rounded_up(0.8 * solved + 0.2 * bound)) < 0.99 * solved and simplex.counters[SIZE] < 200:
+    while simplex.counters[SIZE] < 200:
+        lambda1 = rounded_up(0.8 * solved + 0.2 * bound)
+        if not lambda1 < 0.99 * solved:
+            break
         simplex, outcome, needed = _solve(operator, simplex, lambda1, 2000, team)
         if outcome == OPTIMAL:
             solved = lambda1

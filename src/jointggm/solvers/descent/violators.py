@@ -59,7 +59,8 @@ def admit_violators(
         least = math.inf
         for k in range(n_groups):
             least = min(least, work.gain[k] * diagonals[i, k])
-        work.candidates[count], work.factors[count] = i, first_step(penalty, i, l1[i], work) / least
+        work.factors[count] = first_step(penalty, i, l1[i], work) / least
+        work.candidates[count] = i
         total += work.factors[count]
         count += work.factors[count] > 0.0
     count = keep_highest(work.candidates, work.factors, count, size + 32)

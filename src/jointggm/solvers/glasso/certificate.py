@@ -92,7 +92,10 @@ def _gap_from_determinants(precision: SparseStack, covariances: Floats, weights:
             diagonal=np.full_like(precision.diagonal, np.abs(precision.diagonal).max() or 1.0)
         )
     # Shrinking the off-diagonal keeps the zeros, the ties and the subgradient.
-    while np.isnan(log_determinants := [log_determinant(matrix) for matrix in precision.to_dense()]).any():
+    while True:
+        log_determinants = [log_determinant(matrix) for matrix in precision.to_dense()]
+        if not np.isnan(log_determinants).any():
+            break
         precision = precision._replace(values=0.9 * precision.values)
     traces = np.einsum("kij,kij->k", precision.to_dense(), covariances[:, :, :size])
     duals = [log_determinant(matrix.copy()) for matrix in covariances]

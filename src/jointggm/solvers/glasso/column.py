@@ -15,7 +15,7 @@ from jointggm.solvers.descent.momentum import push
 from jointggm.solvers.descent.passes import descend, multiply, rows_for
 from jointggm.solvers.descent.violators import admit_violators, drop_zeros
 from jointggm.solvers.descent.workspace import Workspace
-from jointggm.solvers.glasso.state import Block, Plan, recall, remember
+from jointggm.solvers.glasso.state import Block, SweepSettings, recall, remember
 
 # While W is still infeasible a column's problem can be unbounded. Capping d acts as a passing ridge.
 _MAX_GROWTH = 10.0
@@ -24,13 +24,15 @@ _MAX_PASSES = 1000
 
 
 @compiled
-def solve_column(penalty: EdgePenalty, block: Block, j: int, plan: Plan, work: Workspace, products: Floats) -> None:
+def solve_column(
+    penalty: EdgePenalty, block: Block, j: int, settings: SweepSettings, work: Workspace, products: Floats
+) -> None:
     """Update column j of Ω from its last solution, and leave W_k x_k in `products`."""
     l1 = block.l1[j % len(block.l1)]
     penalty = at_variable(penalty, j)
     size = recall(block, j, work)
-    ceiling = _MAX_GROWTH * max(plan.stiffness, _standardised_diagonal(block, j))
-    tolerance = plan.tolerance
+    ceiling = _MAX_GROWTH * max(settings.stiffness, _standardised_diagonal(block, j))
+    tolerance = settings.tolerance
     for _ in range(_MAX_ROUNDS):
         _prepare(block, j, l1, size, work)
         rows, whole = rows_for(block.covariances, size, work)
@@ -41,12 +43,12 @@ def solve_column(penalty: EdgePenalty, block: Block, j: int, plan: Plan, work: W
             if n >= 2:
                 streak, momentum = push(size, rows.shape[2], streak, work)
                 _push_diagonal(block, j, momentum, work)
-            change = descend(penalty, rows, size, (plan.number * len(block.sizes) + j) * _MAX_PASSES + n, work)
+            change = descend(penalty, rows, size, (settings.number * len(block.sizes) + j) * _MAX_PASSES + n, work)
             change += _update_diagonal(penalty, block, j, size, rows.shape[2], ceiling, work)
             if n == 0:
-                tolerance = max(tolerance, plan.reduction * change)
+                tolerance = max(tolerance, settings.reduction * change)
             # A pass removes only about 1 / stiffness of the error that is left.
-            stiffness = max(0.25 * max(plan.stiffness, _standardised_diagonal(block, j)), 1.0)
+            stiffness = max(0.25 * max(settings.stiffness, _standardised_diagonal(block, j)), 1.0)
             if not change * stiffness > tolerance or (n > 10 and _standardised_diagonal(block, j) > 0.99 * ceiling):
                 break
         size = drop_zeros(size, work)

@@ -17,7 +17,9 @@ from jointggm.solvers.glasso.sweep import sweep
 _HOPELESS = 1e11  # A variable that the others determine this closely is a combination of them.
 
 
-class Outset(NamedTuple):
+class Setup(NamedTuple):
+    """What a method is given to start on one block."""
+
     block: Block
     workspaces: list[Workspace]  # One for each member of the team.
     stiffness: float  # See `Schedule`.
@@ -39,16 +41,16 @@ class Method(Protocol):
 
 
 class Sweeps:
-    def __init__(self, penalty: EdgePenalty, outset: Outset, steady: bool = True) -> None:
+    def __init__(self, penalty: EdgePenalty, setup: Setup, steady: bool = True) -> None:
         self._penalty = penalty
-        self._block = outset.block
-        self._workspaces = outset.workspaces
-        self._schedule = Schedule(outset.block, outset.stiffness, outset.careful, outset.warm, steady)
+        self._block = setup.block
+        self._workspaces = setup.workspaces
+        self._schedule = Schedule(setup.block, setup.stiffness, setup.careful, setup.warm, steady)
 
     def step(self, team: Team) -> float:
         block = self._block
         schedule = self._schedule
-        sweep(self._penalty, block, schedule.plan, self._members(team), self._workspaces)
+        sweep(self._penalty, block, schedule.settings, self._members(team), self._workspaces)
         if not (
             np.isfinite(block.moves).all() and (block.diagonal * block.variances[: len(block.sizes)]).max() < _HOPELESS
         ):
@@ -72,5 +74,5 @@ class Sweeps:
 
     def _members(self, team: Team) -> Team:
         size, n_groups = self._block.diagonal.shape
-        n_entries = self._block.sizes.sum() if self._schedule.plan.number else 12 * size
+        n_entries = self._block.sizes.sum() if self._schedule.settings.number else 12 * size
         return team.for_work(n_entries * n_groups * (50 + 0.5 * size))

@@ -7,7 +7,7 @@ import numpy as np
 
 from jointggm.arrays import Ints
 from jointggm.runtime.jit import kernel
-from jointggm.solvers.glasso.state import MAX_PANEL, Block, Plan
+from jointggm.solvers.glasso.state import MAX_PANEL, Block, SweepSettings
 
 _REDUCTION = 0.02
 _STIFF = 15.0
@@ -36,18 +36,18 @@ class Schedule:
         panels = self._panels(
             1 if careful or not steady or stiffness > _STIFF else self._width(neighbours), unlinked=False
         )
-        self.plan = Plan(0, *panels, tolerance, _REDUCTION, stiffness, 1.0)
+        self.settings = SweepSettings(0, *panels, tolerance, _REDUCTION, stiffness, 1.0)
 
     def advance(self) -> None:
         """Take note of the sweep just run, and plan the next."""
         block = self._block
-        plan = self.plan
+        settings = self.settings
         change = math.sqrt(block.moves[0].sum(axis=1) @ block.weights)
         if 0.0 < self.change < math.inf:
             self.rate = change / self.change
         self.change = change
         if change < 0.8 * self._best[0]:
-            self._best = change, plan.number
+            self._best = change, settings.number
         if self.rate > 0.9:  # Perhaps because the columns are too rough.
             self._strictness = max(0.5 * self._strictness, 1e-7)
         # Columns need only be much more accurate than the next sweep is expected to move them.
@@ -55,17 +55,17 @@ class Schedule:
         reduction = _REDUCTION if self.rate < 0.7 else _REDUCTION**2
         stiffness = float((block.diagonal * block.variances[: len(block.sizes)]).max())
         rounding = 1e-30 * (stiffness**3 + 1000.0) * len(block.weights)  # Passes cannot get below this.
-        tolerance = max(min(plan.tolerance, self._strictness * expected), rounding)
+        tolerance = max(min(settings.tolerance, self._strictness * expected), rounding)
         relaxation = 1.0 if self._careful else self._next_relaxation()
         # Linked columns in one panel can diverge under over-relaxation, or while a stiff W moves far.
         unlinked = relaxation > 1.0 or (stiffness > _STIFF and change > 1.0)
         is_serial = self._careful or (change > 3.0 and not self._steady)
         panels = self._panels(1 if is_serial else self._width(self._neighbours()), unlinked)
-        self.plan = Plan(plan.number + 1, *panels, tolerance, reduction, stiffness, relaxation)
+        self.settings = SweepSettings(settings.number + 1, *panels, tolerance, reduction, stiffness, relaxation)
 
     def has_stalled(self) -> bool:
         """Whether rounding has ended all progress."""
-        return self.plan.number > self._best[1] + _PATIENCE
+        return self.settings.number > self._best[1] + _PATIENCE
 
     def _neighbours(self) -> float:
         return int(self._block.sizes.sum()) / len(self._block.sizes)
@@ -82,13 +82,13 @@ class Schedule:
 
     def _next_relaxation(self) -> float:
         """Young's best factor while slow sweeps keep one direction, and less when they oscillate."""
-        factor = self.plan.relaxation
+        factor = self.settings.relaxation
         previous = self._direction
         self._direction = self._block.moves[1].flatten()
         self._rates.append(self.rate)
         # The nearer the factor is to 2, the longer its effect takes to show.
         window = round(1.0 / (2.0 - factor))
-        if len(self._rates) <= window or self.plan.number < 2:
+        if len(self._rates) <= window or self.settings.number < 2:
             return factor
         rate = math.prod(self._rates[-window:]) ** (1.0 / window)
         # A dense graph has no unlinked columns, so there over-relaxation must be worth the loss of threads.

@@ -41,7 +41,8 @@ def _components_by_tiles(problem: Problem, gram: Gram, l1: Floats, team: Team) -
     safe = float(np.min(problem.l1)) + problem.penalty.radius() / n_groups**0.5
     error = gram.tile_error * float(problem.weights.max())
     weights = problem.weights * gram.unit * (1.0 + 2.0 * error / max(safe, error))
-    if (strong := gram.strong(0.999 * safe / float(weights.max()), team)) is not None:
+    strong = gram.strong(0.999 * safe / float(weights.max()), team)
+    if strong is not None:
         parents = np.arange(size)
         i, j = strong.pairs.T
         thresholds = padded_rows(l1[j % len(l1), i])
@@ -79,8 +80,8 @@ def bundles(labels: Ints) -> list[Ints]:
     blocks = []
     first = 0
     while first < len(labels):
-        room = max(_SMALLEST_BLOCK, 1.15 * sizes[variables[first]])
-        stop = boundaries[np.searchsorted(boundaries, first + room, side="right") - 1]
+        capacity = max(_SMALLEST_BLOCK, 1.15 * sizes[variables[first]])
+        stop = boundaries[np.searchsorted(boundaries, first + capacity, side="right") - 1]
         blocks.append(variables[first:stop])
         first = stop
     return blocks
@@ -126,7 +127,8 @@ def _join(penalty: EdgePenalty, i: int, j: int, place: int, l1: float, parents: 
     """Join two variables' components if their column of `work.gradient` needs a link. Returns whether it did."""
     one = _root(parents, i)
     other = _root(parents, j)
-    if is_new := one != other and first_step(penalty, place, l1, work) > 0.0:
+    is_new = one != other and first_step(penalty, place, l1, work) > 0.0
+    if is_new:
         parents[max(one, other)] = min(one, other)
     return is_new
 

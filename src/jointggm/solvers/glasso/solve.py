@@ -14,7 +14,7 @@ from jointggm.penalties.group import Group
 from jointggm.runtime.threads import Meter, Part, Progress, Team, silent
 from jointggm.solvers.descent.workspace import make_workspace
 from jointggm.solvers.glasso.certificate import Certificate
-from jointggm.solvers.glasso.method import Method, Outset, Sweeps
+from jointggm.solvers.glasso.method import Method, Setup, Sweeps
 from jointggm.solvers.glasso.screening import bundles, components, linked
 from jointggm.solvers.glasso.start import Start, first_block, scrambled
 from jointggm.solvers.glasso.state import Problem
@@ -45,7 +45,7 @@ def solve(
     start: Start | None = None,
     progress: Progress = silent,
     screen: bool = True,
-    make_method: Callable[[Outset], Method] | None = None,
+    make_method: Callable[[Setup], Method] | None = None,
 ) -> Solution:
     """Solve until no entry can be further than `tol` from the optimum, or for `max_sweeps` sweeps.
 
@@ -106,7 +106,7 @@ def _solve_block_on_support(
 
 def _solve_block(
     settings: tuple[Any, ...],
-    make_method: Callable[[Outset], Method] | None,
+    make_method: Callable[[Setup], Method] | None,
     tol: float,
     max_sweeps: int,
     start: Start | None,
@@ -121,8 +121,8 @@ def _solve_block(
     for careful in (False, True):
         block, stiffness = first_block(problem, variables, None if careful else start, team)
         workspaces = [make_workspace(len(block.weights), block.samples.shape[2]) for _ in range(team.size)]
-        outset = Outset(block, workspaces, stiffness, careful, warm=start is not None and not careful)
-        method = make_method(outset) if make_method else Sweeps(problem.penalty, outset)
+        setup = Setup(block, workspaces, stiffness, careful, warm=start is not None and not careful)
+        method = make_method(setup) if make_method else Sweeps(problem.penalty, setup)
         if start is not None and start.is_answer:
             return Solution(*method.certify(tol, team, True), 0)
         certificate, count = _iterate(method, tol, max_sweeps, team, progress)

@@ -92,7 +92,12 @@ def _shrink_samples(block: Block, problem: Problem, strongest: float, team: Team
     """Shrink S as far toward its diagonal as the penalty allows. Returns the share of the way."""
     n_groups = len(block.weights)
     allowed = float(np.min(block.l1[:, : len(block.sizes)])) + problem.penalty.radius() / math.sqrt(n_groups)
-    shrinkage = 1.0 if strongest <= allowed else max(allowed / strongest, 1e-8) if allowed else _BLIND_SHRINKAGE
+    if strongest <= allowed:
+        shrinkage = 1.0
+    elif allowed:
+        shrinkage = max(allowed / strongest, 1e-8)
+    else:
+        shrinkage = _BLIND_SHRINKAGE
     team.map(lambda k: _shrink(block.samples[k], 1.0 - shrinkage, block.covariances[k]), range(n_groups))
     return shrinkage
 

@@ -44,7 +44,7 @@ class Block(NamedTuple):
     signs: Floats  # (width,)
 
 
-class Plan(NamedTuple):
+class SweepSettings(NamedTuple):
     """How to run one sweep."""
 
     number: int

@@ -17,29 +17,31 @@ from jointggm.runtime.simd import LANES, lane_sum, load, splat, store
 from jointggm.runtime.threads import Team
 from jointggm.solvers.descent.workspace import Workspace
 from jointggm.solvers.glasso.column import solve_column
-from jointggm.solvers.glasso.state import Block, Plan
+from jointggm.solvers.glasso.state import Block, SweepSettings
 
 # The kernel returns to Python, where Ctrl-C is heard, after this many multiplications or as long a wait.
 _PATIENCE = 50_000_000
 _COST_OF_WAITING = 200
 
 
-def sweep(penalty: EdgePenalty, block: Block, plan: Plan, team: Team, workspaces: list[Workspace]) -> None:
+def sweep(penalty: EdgePenalty, block: Block, settings: SweepSettings, team: Team, workspaces: list[Workspace]) -> None:
     counters = task_counters()
 
     def take_part(member: int) -> None:
-        if member < plan.panels.shape[1]:
-            while not _work_on_sweep(penalty, block, plan, counters, workspaces[member]):
+        if member < settings.panels.shape[1]:
+            while not _work_on_sweep(penalty, block, settings, counters, workspaces[member]):
                 team.check()
 
     team.run(take_part)
 
 
 @kernel
-def _work_on_sweep(penalty: EdgePenalty, block: Block, plan: Plan, counters: Ints, work: Workspace) -> bool:
+def _work_on_sweep(
+    penalty: EdgePenalty, block: Block, settings: SweepSettings, counters: Ints, work: Workspace
+) -> bool:
     """Each panel is a task for each column, then one for each group. Returns whether none is left to claim."""
     n_groups, _, width = block.covariances.shape
-    n_panels, panel_size = plan.panels.shape
+    n_panels, panel_size = settings.panels.shape
     budget = _PATIENCE
     while budget > 0:
         task = next_task(counters)
@@ -47,14 +49,14 @@ def _work_on_sweep(penalty: EdgePenalty, block: Block, plan: Plan, counters: Int
         if panel >= n_panels:
             return True
         budget -= _COST_OF_WAITING
-        columns = plan.panels[panel, : plan.lengths[panel]]
+        columns = settings.panels[panel, : settings.lengths[panel]]
         group = position - panel_size
         if not claim(counters, task, task - (group if group >= 0 else position)):
             continue
         if group >= 0:
-            _commit(block, group, columns, plan.relaxation, work)
+            _commit(block, group, columns, settings.relaxation, work)
         elif position < len(columns):
-            solve_column(penalty, block, columns[position], plan, work, block.products[position])
+            solve_column(penalty, block, columns[position], settings, work, block.products[position])
             budget -= n_groups * block.sizes[columns[position]] * width
         finish(counters)
     return False

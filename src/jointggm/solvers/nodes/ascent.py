@@ -121,7 +121,8 @@ def push(z: Floats, memory: Floats, streak: int) -> int:
         agreement += (z[n] - memory[0, n]) * (z[n] - memory[0, n] - memory[1, n])
     streak = streak + 1 if agreement > 0.0 else 1
     for n in range(len(z)):
-        memory[0, n], memory[1, n] = z[n], (streak - 1.0) / (streak + 2.0) * (z[n] - memory[0, n])
+        memory[1, n] = (streak - 1.0) / (streak + 2.0) * (z[n] - memory[0, n])
+        memory[0, n] = z[n]
         z[n] += memory[1, n]
     return streak
 
@@ -211,8 +212,12 @@ def _balance(dual: Dual, count: int, mu: float, column: Floats) -> float:
         if abs(excess) <= max(enough, 1e-14 * dual.ball) or (excess < 0.0 and mu == 0.0) or attempt == 59:
             break
         enough = enough or 0.05 * min(abs(excess), dual.ball)
-        low, high = (mu, high) if excess > 0.0 else (low, mu)
-        step = excess / slope * (norm / dual.ball if dual.is_euclidean else 1.0) if slope else -math.inf
+        if excess > 0.0:
+            low = mu
+        else:
+            high = mu
+        stretch = norm / dual.ball if dual.is_euclidean else 1.0
+        step = excess / slope * stretch if slope else -math.inf
         mu = max(mu + step, 0.0)
         if not low < mu < high:
             if high == math.inf:  # Rounding has swallowed the step.

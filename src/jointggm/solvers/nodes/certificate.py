@@ -44,9 +44,10 @@ def fit_to_balls(dual: Dual, z: Floats, n_passes: int, norms: Floats) -> None:
     for bundle in range(dual.mu.shape[1]):
         for left in range(n_passes, -1, -1):
             column_norms(dual, z, bundle, norms)
+            power = 0.75 if left else 1.0
             for j in range(len(norms)):
                 is_moved = norms[j] > dual.ball or (left > 0 and norms[j] > 0.0 and dual.mu[j, bundle] > 0.0)
-                norms[j] = (dual.ball / norms[j]) ** (0.75 if left else 1.0) if is_moved else 1.0
+                norms[j] = (dual.ball / norms[j]) ** power if is_moved else 1.0
             for link in links_of(dual, bundle):
                 for entry in range(len(dual.pairs)):
                     z[link, entry] *= norms[dual.pairs[entry, 0]] * norms[dual.pairs[entry, 1]]

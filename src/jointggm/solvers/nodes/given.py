@@ -12,7 +12,7 @@ from jointggm.arrays import Floats, Ints
 from jointggm.penalties.base import soft_threshold
 from jointggm.runtime.jit import compiled, compiled_methods, inlined
 
-# The rows of a column's own room, by cluster of tied groups. A square for the links between clusters follows.
+# The rows of a column's own workspace, by cluster of tied groups. A square for the links between clusters follows.
 _PULL, _CURVATURE, _L1, _X, _SIGN, _GROUND, _SQUARE = range(7)
 _MAX_GUESSES = 200
 
@@ -25,18 +25,18 @@ def make_room(size: int, n_groups: int) -> Floats:
 class GivenNodes(NamedTuple):
     is_hub: bool
     mu: Floats  # (p, bundles)
-    room: Floats  # Columns are solved side by side, so each has its own.
+    work: Floats  # Columns are solved side by side, so each has its own.
     j: int = 0
     i: int = 0
 
     def at_variable(self, i: int) -> "GivenNodes":
-        return GivenNodes(self.is_hub, self.mu, self.room, self.i, i)
+        return GivenNodes(self.is_hub, self.mu, self.work, self.i, i)
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         if not self.is_hub:
             clusters = scratch[0].view(np.int64)
             mu = self.mu
-            _couple(mu[self.i], mu[self.j], linear, curvature, l1, x, clusters, self.room[self.j])
+            _couple(mu[self.i], mu[self.j], linear, curvature, l1, x, clusters, self.work[self.j])
             return
         m = self.mu[self.i, 0] + self.mu[self.j, 0]
         for k in range(len(x)):
@@ -59,26 +59,26 @@ def _couple(
     l1: float,
     x: Floats,
     clusters: Ints,
-    room: Floats,
+    work: Floats,
 ) -> None:
     count = _find_clusters(mu_i, mu_j, len(x), clusters)
     for c in range(count):
-        room[_PULL, c] = room[_CURVATURE, c] = room[_L1, c] = 0.0
+        work[_PULL, c] = work[_CURVATURE, c] = work[_L1, c] = 0.0
     for k in range(len(x)):
         own = np.uint64(clusters[k])
-        room[_PULL, own] += linear[k]
-        room[_CURVATURE, own] += curvature[k]
-        room[_L1, own] += l1
-        room[_SIGN, own] = np.sign(x[k])
+        work[_PULL, own] += linear[k]
+        work[_CURVATURE, own] += curvature[k]
+        work[_L1, own] += l1
+        work[_SIGN, own] = np.sign(x[k])
     is_zero = True
     for c in range(count):
-        room[_X, c] = soft_threshold(room[_PULL, c], room[_L1, c]) / room[_CURVATURE, c]
-        is_zero &= room[_X, c] == 0.0
+        work[_X, c] = soft_threshold(work[_PULL, c], work[_L1, c]) / work[_CURVATURE, c]
+        is_zero &= work[_X, c] == 0.0
     if count > 1 and not is_zero:  # At zero, the links between clusters exert no force.
-        _join_links(mu_i, mu_j, clusters, len(x), count, room[_SQUARE:])
-        _settle_signs(count, room)
+        _join_links(mu_i, mu_j, clusters, len(x), count, work[_SQUARE:])
+        _settle_signs(count, work)
     for k in range(len(x)):
-        x[k] = room[_X, np.uint64(clusters[k])]
+        x[k] = work[_X, np.uint64(clusters[k])]
 
 
 @inlined
@@ -118,22 +118,22 @@ def _join_links(mu_i: Floats, mu_j: Floats, clusters: Ints, n_groups: int, count
 
 
 @compiled
-def _settle_signs(count: int, room: Floats) -> None:
+def _settle_signs(count: int, work: Floats) -> None:
     """Solve for the guessed signs and correct them. Correcting only the first wrong one is sure to end."""
-    signs = room[_SIGN]
-    x = room[_X]
-    square = room[_SQUARE:]
+    signs = work[_SIGN]
+    x = work[_X]
+    square = work[_SQUARE:]
     for attempt in range(_MAX_GUESSES):
-        _solve_for_signs(count, room)
+        _solve_for_signs(count, work)
         n_wrong = 0
         for c in range(count):
             if signs[c]:
                 sign = signs[c] * (signs[c] * x[c] >= 0.0)
             else:
-                pull = room[_PULL, c]
+                pull = work[_PULL, c]
                 for d in range(count):
                     pull += square[min(c, d), max(c, d)] * x[d] if d != c else 0.0
-                sign = math.copysign(1.0, pull) * (abs(pull) > (1.0 + 1e-13) * room[_L1, c])
+                sign = math.copysign(1.0, pull) * (abs(pull) > (1.0 + 1e-13) * work[_L1, c])
             if sign != signs[c] and (attempt < 4 or not n_wrong):
                 signs[c] = sign
                 n_wrong = n_wrong + 1
@@ -142,19 +142,20 @@ def _settle_signs(count: int, room: Floats) -> None:
 
 
 @inlined
-def _solve_for_signs(count: int, room: Floats) -> None:
+def _solve_for_signs(count: int, work: Floats) -> None:
     """Gaussian elimination on a Laplacian plus a diagonal, with no subtraction, so that a tiny m does no harm."""
-    signs = room[_SIGN]
-    x = room[_X]
-    ground = room[_GROUND]
-    square = room[_SQUARE:]
+    signs = work[_SIGN]
+    x = work[_X]
+    ground = work[_GROUND]
+    square = work[_SQUARE:]
     for c in range(count):
-        ground[c] = room[_CURVATURE, c]
-        x[c] = room[_PULL, c] - signs[c] * room[_L1, c] if signs[c] else 0.0
+        ground[c] = work[_CURVATURE, c]
+        x[c] = work[_PULL, c] - signs[c] * work[_L1, c] if signs[c] else 0.0
         for d in range(c):
             square[c, d] = square[d, c] * abs(signs[c] * signs[d])
             to_zero = 0.0 if square[c, d] else square[d, c]
-            ground[c], ground[d] = ground[c] + to_zero, ground[d] + to_zero
+            ground[c] += to_zero
+            ground[d] += to_zero
     for c in range(count):
         total = ground[c]
         for d in range(c + 1, count):

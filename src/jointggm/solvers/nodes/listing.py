@@ -70,9 +70,14 @@ def _fill(dual: Dual, last: Dual, block: Block, roots: Floats, work: Workspace) 
             column = j
             for m in range(recall(block, j, work)):
                 places[work.members[m]] = m
-        dual.l1[entry] = min(block.l1[j % len(block.l1), i], 1e150) * (i != j)
+        dual.l1[entry] = min(block.l1[j % len(block.l1), i], 1e150) if i != j else 0.0
         for k in range(n_groups):
-            x = block.diagonal[j, k] if i == j else work.x[places[i], k] if places[i] >= 0 else 0.0
+            if i == j:
+                x = block.diagonal[j, k]
+            elif places[i] >= 0:
+                x = work.x[places[i], k]
+            else:
+                x = 0.0
             dual.steps[k, entry] = roots[i, k] * roots[j, k]
             dual.pull[k, entry] = x / dual.steps[k, entry] - _gradient(block, k, i, j)
         dual.steps[n_groups, entry] = dual.pull[n_groups, entry] = 0.0

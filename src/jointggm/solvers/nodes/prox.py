@@ -42,7 +42,7 @@ class NodeProx:
         self._workspaces = workspaces
         self._repeats = 0
         self._shortfalls: list[float] = []  # The errors of the certificates that missed their goals.
-        self._rooms = [(make_column(len(ends) // self.mu.shape[1], size), np.empty(size)) for _ in workspaces]
+        self._scratch = [(make_column(len(ends) // self.mu.shape[1], size), np.empty(size)) for _ in workspaces]
         # The bundles of one round share no group, so they can be solved side by side.
         turns = ends.sum(axis=1)[: self.mu.shape[1]] % n_groups
         self._rounds = [np.flatnonzero(turns == turn) for turn in np.unique(turns)]
@@ -139,7 +139,7 @@ class NodeProx:
         def run(part: Ints, order: Ints) -> float:
             team.check()
             return sum(
-                team.run(lambda n: ascend(dual, part[n :: team.size].copy(), order, self._repeats, *self._rooms[n]))
+                team.run(lambda n: ascend(dual, part[n :: team.size].copy(), order, self._repeats, *self._scratch[n]))
             )
 
         while True:

@@ -13,7 +13,7 @@ from jointggm.runtime import memory
 from jointggm.runtime.threads import Team
 from jointggm.solvers.anderson import Anderson
 from jointggm.solvers.glasso.certificate import Certificate, columns_as_stack
-from jointggm.solvers.glasso.method import Outset
+from jointggm.solvers.glasso.method import Setup
 from jointggm.solvers.nodes.prox import NodePenalty, NodeProx
 
 _ROUGH_PASSES = 20
@@ -24,12 +24,12 @@ _REVIEWS = (3, 8, 16, 32, 64, 128, 256, 512)  # The iterations at which the metr
 class Splitting:
     """Entry (i, j) of group k has the curvature w_k v_ki v_kj, and v follows the estimate's own scale."""
 
-    def __init__(self, nodes: NodePenalty, outset: Outset) -> None:
-        block = self._block = outset.block
+    def __init__(self, nodes: NodePenalty, setup: Setup) -> None:
+        block = self._block = setup.block
         size, n_groups = block.diagonal.shape
         job = f"A node penalty on {size:,} connected variables in {n_groups:,} groups"
         memory.require(8.0 * size**2 * (2 * _MEMORY + 12) * n_groups, job)
-        self._prox = NodeProx(nodes, block, outset.workspaces)
+        self._prox = NodeProx(nodes, block, setup.workspaces)
         self._samples = block.samples[:, :, :size]
         self._variances = self._samples.diagonal(axis1=1, axis2=2)
         self._use_metric(self._variances)

@@ -7,7 +7,7 @@ import numpy as np
 from jointggm.arrays import Floats
 from jointggm.runtime.threads import Team
 from jointggm.solvers.glasso.certificate import Certificate
-from jointggm.solvers.glasso.method import Method, Outset, Sweeps
+from jointggm.solvers.glasso.method import Method, Setup, Sweeps
 from jointggm.solvers.nodes.given import GivenNodes, make_room
 from jointggm.solvers.nodes.prox import NodePenalty, NodeProx
 from jointggm.solvers.nodes.splitting import Splitting
@@ -17,20 +17,20 @@ _STIFFEST = 100.0
 _PATIENCE = 80  # Past this stiffness, or so many sweeps, splitting is the faster.
 
 
-def node_method(nodes: NodePenalty, outset: Outset) -> Method:
-    return NodeSweeps(nodes, outset) if nodes.is_euclidean and not outset.careful else Splitting(nodes, outset)
+def node_method(nodes: NodePenalty, setup: Setup) -> Method:
+    return NodeSweeps(nodes, setup) if nodes.is_euclidean and not setup.careful else Splitting(nodes, setup)
 
 
 class NodeSweeps(Sweeps):
     """The step's length only has to guess how Ω answers a change of μ. A node whose μ swings back gets less."""
 
-    def __init__(self, nodes: NodePenalty, outset: Outset) -> None:
-        block = outset.block
-        self._prox = NodeProx(nodes, block, outset.workspaces)
+    def __init__(self, nodes: NodePenalty, setup: Setup) -> None:
+        block = setup.block
+        self._prox = NodeProx(nodes, block, setup.workspaces)
         self._variances = block.samples.diagonal(0, 1, 2).T
         mu = self._prox.mu
         mu[:] = 0.3 / self._variances.mean(axis=1, keepdims=True) ** 2
-        super().__init__(GivenNodes(nodes.is_hub, mu, make_room(*block.diagonal.shape)), outset, steady=False)
+        super().__init__(GivenNodes(nodes.is_hub, mu, make_room(*block.diagonal.shape)), setup, steady=False)
         self._gains = np.full((len(mu), 1), 0.4)
         self._move = np.zeros_like(mu)
 
@@ -41,8 +41,8 @@ class NodeSweeps(Sweeps):
         if (
             math.isnan(expected)
             or self._prox.has_stalled()
-            or self._schedule.plan.stiffness > _STIFFEST
-            or self._schedule.plan.number > _PATIENCE
+            or self._schedule.settings.stiffness > _STIFFEST
+            or self._schedule.settings.number > _PATIENCE
         ):
             return math.nan
         roots = np.sqrt(self._gains * block.diagonal / (self._variances * block.weights))

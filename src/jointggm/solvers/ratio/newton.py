@@ -32,8 +32,10 @@ class Point(NamedTuple):
 
 def normalised(logits: Floats) -> tuple[Floats, Floats]:
     """log w and w, for weights that sum to 1."""
-    weights = np.exp(logits - (top := logits.max()))
-    return logits - top - np.log(total := weights.sum()), weights / total
+    shifted = logits - logits.max()
+    weights = np.exp(shifted)
+    total = weights.sum()
+    return shifted - np.log(total), weights / total
 
 
 def lengths(vectors: Floats) -> Floats:
@@ -96,7 +98,8 @@ def _explained(factors: Floats, weights: Floats, mismatch: Floats, ridge: float)
 
 
 def _solve_with_identity(gram: Floats, right: Floats) -> Floats:
-    if not len(gram) or not (size := np.abs(right).max()):
+    size = np.abs(right).max(initial=0.0)
+    if not len(gram) or not size:
         return right
     gram.flat[:: len(gram) + 1] += 1.0 + 1e-15 * gram.trace()
     solve = scipy.linalg.get_lapack_funcs("posv", [gram])

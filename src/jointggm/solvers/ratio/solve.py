@@ -57,8 +57,9 @@ def solve_ratio(
         excess[pairs] = 0.0
         new = np.flatnonzero(excess)
         is_rough = len(new) > 0.1 * len(pairs) + 1
-        if len(new) > (room := len(pairs) + 200):
-            new = new[np.argpartition(-excess[new], room)[:room]]
+        limit = len(pairs) + 200
+        if len(new) > limit:
+            new = new[np.argpartition(-excess[new], limit)[:limit]]
         pairs = np.append(pairs, new)
         features = np.concatenate([features, reference.of(new)])
         centre = np.concatenate([theta, np.zeros_like(target[new])])

@@ -22,7 +22,7 @@ class LeastSquares(NamedTuple):
     sizes: Ints  # (K, p) The number of predictors used.
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     used: Ints  # Entries of the support.
     inverse: Floats  # Of the Cholesky factor of their covariances.
     vectors: Floats
@@ -41,8 +41,8 @@ def least_squares(
 
     def regress(k: int) -> None:
         longest = int(degrees.max()) + 1
-        room = _Room(np.empty(longest, dtype=np.int64), np.empty((longest, longest)), np.empty((3, longest)))
-        _regress_all(source[0][k], source[1], variances[k], support, k, most[k], room, fit)
+        work = _Workspace(np.empty(longest, dtype=np.int64), np.empty((longest, longest)), np.empty((3, longest)))
+        _regress_all(source[0][k], source[1], variances[k], support, k, most[k], work, fit)
 
     team.for_work(len(variances) * float(degrees @ (degrees + 10.0) ** 2)).map(regress, range(len(variances)))
     return fit
@@ -56,44 +56,44 @@ def _regress_all(
     support: Coefficients,
     k: int,
     most: int,
-    room: _Room,
+    work: _Workspace,
     fit: LeastSquares,
 ) -> None:
     for j in range(len(variances)):
         size = 0
         for n in range(support.starts[j], support.starts[j + 1]):
             if size < most and support.values[n, k] != 0.0:
-                _project(source, are_columns, support.predictors, support.predictors[n], size, room)
-                size += _append(n, variances[support.predictors[n]], size, room)
-        _project(source, are_columns, support.predictors, j, size, room)
-        left = variances[j] - _solve(size, room)
+                _project(source, are_columns, support.predictors, support.predictors[n], size, work)
+                size += _append(n, variances[support.predictors[n]], size, work)
+        _project(source, are_columns, support.predictors, j, size, work)
+        left = variances[j] - _solve(size, work)
         fit.residuals[k, j] = max(left, _LEAST_RESIDUAL * variances[j])
         fit.sizes[k, j] = size
         for a in range(size):
             squares = 0.0
             for b in range(a, size):
-                squares += room.inverse[b, a] ** 2
-            fit.coefficients.values[room.used[a], k] = room.vectors[2, a]
-            fit.unexplained[room.used[a], k] = 1.0 / squares
+                squares += work.inverse[b, a] ** 2
+            fit.coefficients.values[work.used[a], k] = work.vectors[2, a]
+            fit.unexplained[work.used[a], k] = 1.0 / squares
 
 
 @compiled
-def _project(source: Floats, are_columns: bool, predictors: Ints, i: int, size: int, room: _Room) -> None:
-    """Variable i's coordinates in the orthonormal basis of the predictors so far, into ``room.vectors[1]``."""
+def _project(source: Floats, are_columns: bool, predictors: Ints, i: int, size: int, work: _Workspace) -> None:
+    """Variable i's coordinates in the orthonormal basis of the predictors so far, into ``work.vectors[1]``."""
     for a in range(size):
-        other = predictors[room.used[a]]
-        room.vectors[0, a] = _dot(source[i], source[other], source.shape[1]) if are_columns else source[i, other]
-        room.vectors[1, a] = _dot(room.inverse[a], room.vectors[0], a + 1)
+        other = predictors[work.used[a]]
+        work.vectors[0, a] = _dot(source[i], source[other], source.shape[1]) if are_columns else source[i, other]
+        work.vectors[1, a] = _dot(work.inverse[a], work.vectors[0], a + 1)
 
 
 @compiled
-def _solve(size: int, room: _Room) -> float:
-    """The coefficients of what was last projected, into ``room.vectors[2]``. Returns the variance explained."""
-    coordinates = room.vectors[1]
-    coefficients = room.vectors[2]
+def _solve(size: int, work: _Workspace) -> float:
+    """The coefficients of what was last projected, into ``work.vectors[2]``. Returns the variance explained."""
+    coordinates = work.vectors[1]
+    coefficients = work.vectors[2]
     for a in range(size):
         coefficients[a] = 0.0
-        row = room.inverse[a]
+        row = work.inverse[a]
         factor = coordinates[a]
         for b in range(a + 1):
             coefficients[b] += factor * row[b]
@@ -101,14 +101,14 @@ def _solve(size: int, room: _Room) -> float:
 
 
 @inlined
-def _append(entry: int, variance: float, size: int, room: _Room) -> bool:
-    left = variance - _solve(size, room)
+def _append(entry: int, variance: float, size: int, work: _Workspace) -> bool:
+    left = variance - _solve(size, work)
     if not left > _DEPENDENT * variance:
         return False
-    room.used[size] = entry
-    room.inverse[size, size] = 1.0 / math.sqrt(left)
+    work.used[size] = entry
+    work.inverse[size, size] = 1.0 / math.sqrt(left)
     for b in range(size):
-        room.inverse[size, b] = -room.vectors[2, b] * room.inverse[size, size]
+        work.inverse[size, b] = -work.vectors[2, b] * work.inverse[size, size]
     return True
 
 

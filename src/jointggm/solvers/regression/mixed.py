@@ -55,7 +55,7 @@ class _State(NamedTuple):
     members: Ints  # By position,
     beta: Floats
     ratios: Floats  # with d².
-    room: Floats  # For the working set's block of each T_k, and their sum.
+    buffer: Floats  # For the working set's block of each T_k, and their sum.
     factors: Floats  # (p + 1, width) The rank-one terms of one T_k.
     diagonals: Floats  # (K, width) Of each T_k.
     slopes: Floats  # (K, width) X' V_k⁻¹ (X β − y)
@@ -134,7 +134,7 @@ def _make_state(n_groups: int, size: int) -> _State:
         members=np.zeros(width, dtype=np.int64),
         beta=beta,
         ratios=ratios,
-        room=aligned_empty((n_groups + 1) * size * width),
+        buffer=aligned_empty((n_groups + 1) * size * width),
         factors=aligned_empty(size + 1, width),
         diagonals=diagonals,
         slopes=slopes,
@@ -159,7 +159,7 @@ def _improve(job: _Job, state: _State, work: Workspace) -> bool:
             return True
         if spent > _PATIENCE:
             return False
-        blocks = state.room[: (n_groups + 1) * grown * padded(grown)].reshape((n_groups + 1, grown, padded(grown)))
+        blocks = state.buffer[: (n_groups + 1) * grown * padded(grown)].reshape((n_groups + 1, grown, padded(grown)))
         _gather(job, state, blocks)
         for _ in range(min(2 if grown > size else 20, job.max_sweeps - counters[_SWEEPS])):
             change = max(_step_population(job, state, blocks, work), _step_variances(job, state, blocks))

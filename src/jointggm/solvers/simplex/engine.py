@@ -120,11 +120,9 @@ def _begin_repair(simplex: Simplex, near: Side, far: Side) -> bool:
     basis.widen_limits(near, far, size, 0.0, 0)
     measure_edges(near, far, simplex.inverse, size, False)
     near.counters[VERIFIED] = far.counters[VERIFIED] = simplex.counters[IS_MEASURED] = False
-    simplex.counters[STAGE], simplex.counters[DEGENERATE], simplex.counters[BEGUN_AT] = (
-        _PIVOT,
-        0,
-        simplex.counters[PIVOTS],
-    )
+    simplex.counters[STAGE] = _PIVOT
+    simplex.counters[DEGENERATE] = 0
+    simplex.counters[BEGUN_AT] = simplex.counters[PIVOTS]
     return True
 
 
