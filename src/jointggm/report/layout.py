@@ -33,14 +33,16 @@ def _settle(pairs: Ints, size: int, rng: np.random.Generator) -> np.ndarray:
     degrees = np.bincount(pairs.ravel(), minlength=size)
     stiffness = 3.0 * size**0.3 / np.sqrt(degrees[pairs].min(axis=1))
     masses = 2.0 + np.bincount(pairs.ravel(), stiffness.repeat(2), size)
+    n_charges = max(20, 30_000 // size)  # In a large graph, a sample of the points stands for all.
     for step in range(_N_STEPS):
-        others = points if size <= 150 else points[rng.choice(size, max(20, 30_000 // size), replace=False)]
+        others = points if size <= n_charges else points[rng.choice(size, n_charges, replace=False)]
         away = points[:, None] - others
         forces = (away / (away.real**2 + away.imag**2 + 0.2)).mean(axis=1) * size - points
         spans = points[pairs[:, 0]] - points[pairs[:, 1]]
         forces += _pushes(pairs, stiffness * spans * (1.0 / (np.abs(spans) + 1e-6) - 1.0), size)  # At rest at length 1.
         points += forces / masses * min(0.95, 4.0 * (1.0 - step / _N_STEPS))
-    radii = np.abs(points := points - points.mean())
+    points -= points.mean()
+    radii = np.abs(points)
     rim = np.quantile(radii, 0.8)
     points *= np.minimum(1.0, (0.4 + 0.6 * rim / (radii + 1e-9)))  # Strays would shrink all the rest.
     for _ in range(25):  # Make room for the marks and their labels.
@@ -78,11 +80,14 @@ def describe_nodes(
     if not names.isin(network.variables).any():
         raise InputError(f"The first column of `nodes` names none of the variables {listing(network.variables)}.")
     table = nodes.set_axis(list(names))[~np.asarray(names.duplicated())].reindex(network.variables)
-    categories = None if color is None else table[color].astype(object).fillna("unknown").astype(str)
+    categories = None
+    if color is not None:
+        categories = table[color].astype(object).astype(str).mask(table[color].isna(), "unknown")
     if position is None:
         return layout(network, seed), categories
     places = table[list(position)].apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
-    if (is_lost := ~np.isfinite(places).all(axis=1)).any():
+    is_lost = ~np.isfinite(places).all(axis=1)
+    if is_lost.any():
         raise InputError(f"`nodes` gives no `position` for {listing(table.index[is_lost])}.")
     places = places - (places.max(axis=0) + places.min(axis=0)) / 2.0
     return places / (np.abs(places).max() or 1.0), categories
@@ -93,4 +98,7 @@ def colour_classes(categories: pd.Series, most: int) -> tuple[Ints, list[str]]:
     counts = categories.value_counts(sort=False).sort_index().sort_values(ascending=False, kind="stable")
     names = sorted(counts.index[: most if len(counts) <= most else most - 1])
     codes = pd.Index(names).get_indexer(categories)
-    return np.where(codes < 0, len(names), codes), names + ["other"] * (len(counts) > most)
+    classes = np.where(codes < 0, len(names), codes)
+    if len(counts) > most:
+        names.append("other")
+    return classes, names
