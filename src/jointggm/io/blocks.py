@@ -13,6 +13,7 @@ from jointggm.arrays import Floats
 from jointggm.errors import InputError, listing
 from jointggm.io.delimited import Request, Sheet
 from jointggm.io.headers import MISSING, key
+from jointggm.parsing import parse_numbers
 
 
 class Block(NamedTuple):
@@ -102,7 +103,7 @@ def _names_of_variables(header: list[str], cells: pd.DataFrame, filled: list[int
 def _is_a_sample(header: list[str], cells: pd.DataFrame, first: int) -> bool:
     """Numbers can name variables, as masses do. But not under a title like the other samples', nor if they repeat."""
     stem, *others = (re.sub(r"\d+", "0", name) for name in header[first : first + 20])
-    own = pd.to_numeric(cells[first].dropna()[:1000], errors="coerce")
+    own = pd.Series(parse_numbers(cells[first].dropna()[:1000]))
     if not stem or own.isna().any():
         return False
     has_fractions = (cells.iloc[:1000, first + 1 : first + 20].select_dtypes("number") % 1 > 0).any().sum() > 0
@@ -172,9 +173,9 @@ def to_numbers(
     text = column.astype("string").str.strip()
     text = text.mask(text.str.casefold().isin([*MISSING, *map(key, missing)]))
     spelling = str.maketrans({"−": "-"} | ({",": ".", ".": "?"} if decimal == "," else {}))
-    numbers = pd.to_numeric(text.str.translate(spelling).astype(object), errors="coerce").to_numpy(dtype=float)
+    numbers = parse_numbers(text.str.translate(spelling).tolist())
     if not (is_text := np.isnan(numbers) & text.notna().to_numpy()).any():
-        return np.asarray(numbers)
+        return numbers
     # Numbers with a unit or a mark between thousands are a variable that must not vanish as text.
     n_numeric = text.str.fullmatch(r"[<>≤≥$€£]?\s*[-+−]?[\d.,'’\s]*\d\s*[%€]?").sum()
     if may_be_text and max(np.count_nonzero(~np.isnan(numbers)), n_numeric) < 0.5 * text.count():

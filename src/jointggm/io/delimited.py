@@ -34,6 +34,8 @@ MAX_BYTES = 2**31  # After decompression.
 _ENCODINGS = ["utf-8", "utf-16", "windows-1252"]
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+# As in the hexadecimal ID 3e2999999999ab. A pattern that starts with one fixed letter is found much faster.
+_HUGE_EXPONENTS = [re.compile(letter + rb"[-+]?\d{9}") for letter in (b"e", b"E")]
 
 
 class Dialect(NamedTuple):
@@ -180,8 +182,12 @@ def _decimal_mark(body: list[list[str]], delimiter: str) -> str:
 def _parse(lines: list[str], first_line: int, width: int, as_text: list[int], dialect: Dialect) -> pd.DataFrame:
     # A first row of the full width makes pandas report any longer row. One spare cell allows a trailing separator.
     ruler = str(dialect.delimiter).join(['""'] * (width + 1)) + "\n"
+    content = "".join([ruler, "\n" * (first_line - 1), *lines[first_line:]]).encode()
+    # pandas's fast parser of floats crashes the interpreter on a huge exponent. Its safe one takes twice as long.
+    is_hazardous = any(pattern.search(content) for pattern in _HUGE_EXPONENTS)
     cells = pd.read_csv(
-        io.BytesIO("".join([ruler, *["\n"] * (first_line - 1), *lines[first_line:]]).encode()),
+        io.BytesIO(content),
+        float_precision="round_trip" if is_hazardous else None,
         sep=dialect.delimiter,
         decimal=dialect.decimal,
         header=None,

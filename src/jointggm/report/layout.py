@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 from jointggm.arrays import Floats, Ints
 from jointggm.errors import InputError, listing
 from jointggm.network import Network
+from jointggm.parsing import parse_numbers
 
 _N_STEPS = 160
 
@@ -85,7 +86,7 @@ def describe_nodes(
         categories = table[color].astype(object).astype(str).mask(table[color].isna(), "unknown")
     if position is None:
         return layout(network, seed), categories
-    places = table[list(position)].apply(pd.to_numeric, errors="coerce").to_numpy(dtype=float)
+    places = np.column_stack([parse_numbers(table[name]) for name in position])
     is_lost = ~np.isfinite(places).all(axis=1)
     if is_lost.any():
         raise InputError(f"`nodes` gives no `position` for {listing(table.index[is_lost])}.")
