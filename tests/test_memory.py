@@ -1,11 +1,15 @@
 """The limits on memory that schedulers, containers and shells set."""
 
+import io
 import subprocess
 import sys
+import zipfile
 
+import numpy as np
 import psutil
 import pytest
 
+import jointggm as jg
 from jointggm.runtime import memory
 
 linux_only = pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's limits")
@@ -56,3 +60,16 @@ with pytest.raises(MemoryError):
     bytes(int(1.1 * free))
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["big.npy", "big.npz"])
+@pytest.mark.parametrize("write", [np.lib.format.write_array_header_1_0, np.lib.format.write_array_header_2_0])
+def test_too_large_an_array_is_refused_from_its_header(tmp_path, name, write):
+    header = io.BytesIO()
+    write(header, {"descr": "|u1", "fortran_order": False, "shape": (30_000, 20_000)})
+    (tmp_path / "big.npy").write_bytes(header.getvalue())
+    with zipfile.ZipFile(tmp_path / "big.npz", "w") as archive:
+        archive.writestr("notes.txt", "Not an array.")
+        archive.writestr("X.npy", header.getvalue())
+    with pytest.raises(jg.InputError, match="has 600,000,000 cells"):
+        jg.read_table(tmp_path / name)

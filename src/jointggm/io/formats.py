@@ -1,19 +1,22 @@
 """Each kind of file, to sheets of cells or straight to blocks of numbers."""
 
+import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.lib import format as npy
 
 from jointggm.errors import InputError, listing, needing
 from jointggm.io.blocks import Block
 from jointggm.io.codes import Codes
 from jointggm.io.delimited import MAX_BYTES, Dialect, Request, Sheet, parse_lines, read_lines
 from jointggm.io.headers import MAX_TITLE_ROWS, key
+from jointggm.runtime import memory
 
 TEXTS = (".csv", ".tsv", ".txt", ".1d", ".dat", ".tab", ".gct")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -150,10 +153,10 @@ def read_arrays(path: Path, layer: str | None) -> list[Block]:
         return [_anndata(path, layer)]
     with _reading(path, "NumPy"):
         if suffix(path) == ".npy":
+            with path.open("rb") as stream:
+                _check_size(path, _n_cells(stream))
             return _stacked(path, "", np.load(path, allow_pickle=False))
-        _check_archive(path)
-        with np.load(path, allow_pickle=False) as archive:
-            arrays = dict(archive)
+        arrays = _read_npz(path)
     blocks = [block for name, array in arrays.items() if array.ndim > 1 for block in _stacked(path, name, array)]
     if not blocks:
         raise InputError(f"{path} holds no array of two dimensions.")
@@ -165,6 +168,26 @@ def read_arrays(path: Path, layer: str | None) -> list[Block]:
     if names is not None and names.shape != (size,):
         raise InputError(f"{path} names {names.size} variables, but its array has {size} columns.")
     return [blocks[0]._replace(part="", variables=None if names is None else list(map(str, names)), columns=columns)]
+
+
+def _read_npz(path: Path) -> dict[str, np.ndarray]:
+    _check_archive(path)
+    with np.load(path, allow_pickle=False) as archive:
+        members = [name for name in archive.zip.namelist() if name.endswith(".npy")]
+        n_cells = 0
+        for member in members:
+            with archive.zip.open(member) as stream:
+                n_cells += _n_cells(stream)
+        _check_size(path, n_cells)
+        return {member.removesuffix(".npy"): archive[member] for member in members}
+
+
+def _n_cells(stream: IO[bytes]) -> int:
+    """From the header of a ``.npy`` file. Its versions 2 and 3 differ only in the encoding of fields' names."""
+    major, _ = npy.read_magic(stream)
+    read_header = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+    shape, _, _ = read_header(stream)
+    return math.prod(shape)
 
 
 def _stacked(path: Path, name: str, array: np.ndarray) -> list[Block]:
@@ -216,3 +239,4 @@ def _check_archive(path: Path) -> None:
 def _check_size(path: Path, n_cells: int) -> None:
     if n_cells > MAX_CELLS:
         raise InputError(f"{path} has {n_cells:,} cells, and the limit is {MAX_CELLS:,}. Save fewer variables or rows.")
+    memory.require(8.0 * n_cells, f"Reading {path}", "Save fewer variables or rows")
