@@ -131,15 +131,40 @@ _overload_operator(operator.mul, "fmul")
 _overload_operator(operator.truediv, "fdiv")
 
 
-@intrinsic
-def magnitude(typing_context: Any, vector: Any) -> Any:
-    """Each lane's absolute value."""
+def _call(builder: Any, name: str, vector: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v8f64"), [vector])
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(_VECTOR, [_VECTOR])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fabs.v8f64"), arguments)
 
-    return _vector(_vector), generate
+def _exponential(builder: Any, vector: Any) -> Any:
+    """2ⁿ exp(r), with n whole and |r| ≤ log(2) / 2. LLVM's own would call the C library for each lane."""
+
+    def constant(number: float) -> Any:
+        return ir.Constant(_VECTOR, [number] * LANES)
+
+    integers = ir.VectorType(ir.IntType(64), LANES)
+    bounded = _larger(builder, vector, constant(-700.0))
+    power = _call(builder, "rint", builder.fmul(bounded, constant(1.0 / math.log(2.0))))
+    rest = builder.fsub(bounded, builder.fmul(power, constant(math.log(2.0)), flags=_FLAGS), flags=_FLAGS)
+    series = constant(1.0 / math.factorial(7))
+    for order in range(6, -1, -1):
+        term = constant(1.0 / math.factorial(order))
+        series = builder.fadd(builder.fmul(series, rest, flags=_FLAGS), term, flags=_FLAGS)
+    biased = builder.bitcast(builder.fadd(power, constant(2.0**52 + 1023.0)), integers)  # Its low bits are n + 1023.
+    return builder.fmul(series, builder.bitcast(builder.shl(biased, ir.Constant(integers, [52] * LANES)), _VECTOR))
+
+
+def _of_each_lane(build: Callable[[Any, Any], Any]) -> Any:
+    @intrinsic
+    def operation(typing_context: Any, vector: Any) -> Any:
+        return _vector(_vector), lambda context, builder, signature, arguments: build(builder, arguments[0])
+
+    return operation
+
+
+magnitude = _of_each_lane(lambda builder, vector: _call(builder, "fabs", vector))
+square_root = _of_each_lane(lambda builder, vector: _call(builder, "sqrt", vector))
+exponential = _of_each_lane(_exponential)  # To eight digits, from -700 to 700. Lower arguments count as -700.
 
 
 @inlined

@@ -1,0 +1,142 @@
+"""The chains, with all that they share: the likelihood, the prior and the candidates."""
+
+import numpy as np
+
+from jointggm.arrays import Bools, Floats, Ints
+from jointggm.runtime import memory
+from jointggm.runtime.threads import Team
+from jointggm.solvers.sparse import index_by_row
+from jointggm.solvers.spike_slab.bayes_factors import Evidence
+from jointggm.solvers.spike_slab.knowledge import Knowledge
+from jointggm.solvers.spike_slab.learning import Counts, Learner
+from jointggm.solvers.spike_slab.likelihood import Likelihood
+from jointggm.solvers.spike_slab.moves import run_sweeps
+from jointggm.solvers.spike_slab.prior import EMPTY
+from jointggm.solvers.spike_slab.screening import correlations_of, distinct, nominate
+from jointggm.solvers.spike_slab.state import N_CHAINS, Candidates, Chain
+
+_VISITS_PER_EDGE = 10.0  # An empty pair's rate of visits, over its probability.
+_LEAST_RATE = 0.03
+_NOMINEES = 12  # Of each variable at each screening, or more while they are cheap.
+_CHEAP_NOMINEES = 5000
+
+
+class Ensemble:
+    """Between rounds of sweeps, what is shared is learned from all chains at once. So threads change nothing."""
+
+    def __init__(
+        self,
+        roots: list[Floats],
+        n_effective: Floats,
+        measured: Bools,
+        is_ordered: bool,
+        knowledge: Knowledge | None,
+        seed: int,
+    ) -> None:
+        self.size = measured.shape[1]
+        self.n_effective = n_effective
+        self.measured = measured
+        self.knowledge = knowledge
+        self._require_memory(sum(root.shape[1] + 8 for root in roots), _NOMINEES * self.size)
+        self.likelihood = Likelihood.of(roots, n_effective)
+        self.chains = Chain.all_empty(self.likelihood, seed)
+        self.counts = Counts.of(self.chains)
+        n_variables = np.count_nonzero(measured.any(axis=0))
+        n_pairs = n_variables * (n_variables - 1) / 2 if knowledge is None else knowledge.n_pairs.sum()
+        self.learner = Learner(n_effective, float(n_pairs), is_ordered)
+        self.prior = self.learner.prior(self.counts, least_edges=min(0.5 * self.size, 0.3 * n_pairs))
+        self.importance = 0.0  # Of all sweeps in the chains' sums.
+        self.work = 0.0  # About the nanoseconds that the sweeps have taken, counted so that every machine agrees.
+        self._keys = np.empty(0, dtype=np.int64)
+        self._probabilities = np.empty(0)  # A running mean, which sets the rates.
+        self._workspaces = [(Evidence.empty(len(roots)), np.empty(self.size, dtype=np.int64)) for _ in range(N_CHAINS)]
+        self._set_scales()
+        self._include(self._keys)
+
+    def screen(self, chain: int, team: Team) -> None:
+        """Add the pairs that this chain's draw speaks for."""
+        count = min(max(_NOMINEES, _CHEAP_NOMINEES // self.size), self.size)
+        log_odds = None if self.knowledge is None else self.knowledge.of_rows
+        self._include(nominate(self.likelihood, self.chains.residuals[chain], log_odds, count, team))
+
+    def replace_roots(self, roots: list[Floats], n_effective: Floats) -> None:
+        self.likelihood = Likelihood.of(roots, n_effective)
+        self.n_effective = n_effective
+        self.candidates.correlations[:] = correlations_of(self.likelihood, self.candidates.pairs)
+        self.chains = self.chains.moved_to(self.likelihood, self.candidates)
+        self._set_scales()
+
+    def sweep_cost(self) -> float:
+        """About the nanoseconds that one sweep of all chains takes."""
+        visit = 60.0 * (1 + len(self.n_effective)) + 0.5 * self.likelihood.roots.shape[1]
+        return float(N_CHAINS * (visit * self.candidates.rates.sum() + 4.0 * len(self._keys)))
+
+    def sweep(self, n_sweeps: int, importance: float, team: Team) -> None:
+        chains = self.chains.each()
+
+        def run(index: int) -> None:
+            shared = (self.likelihood, self.candidates, self.prior)
+            run_sweeps(chains[index], *shared, *self._workspaces[index], n_sweeps, importance)
+
+        cost = n_sweeps * self.sweep_cost()
+        team.for_work(cost).map(run, range(N_CHAINS))
+        self.importance += n_sweeps * importance
+        self.work += cost
+
+    def learn(self, n_sweeps: int, step: float) -> None:
+        """Move all that is shared this share of the way to what the last `n_sweeps` sweeps suggest."""
+        self.counts = self.counts.moved_towards(Counts.of(self.chains), step)
+        self.prior = self.learner.prior(self.counts)
+        self._set_scales()
+        latest = self.chains.linked.sum(axis=0) / (N_CHAINS * n_sweeps)
+        self.chains.linked.fill(0.0)
+        self._probabilities += min(step, 0.5) * (latest - self._probabilities)
+        if self.knowledge is not None:
+            levels = self.knowledge.level_of(self.candidates.pairs)
+            self.knowledge.learn(np.bincount(levels, latest, len(self.knowledge.log_odds)).astype(np.float64))
+        self._set_rates()
+
+    def edges(self) -> Ints:
+        """The candidates that some chain has as an edge."""
+        return np.flatnonzero((self.chains.components != EMPTY).any(axis=0))
+
+    def _set_scales(self) -> None:
+        diagonal = np.maximum(self.counts.diagonal, 1.0)
+        variances = np.maximum(self.counts.variances, diagonal)  # Equal in truth. Less would reward an exact fit.
+        self.likelihood.weights[:] = self.measured.T * (0.5 * self.n_effective) / variances
+        self.likelihood.units[:] = self.measured.T * np.sqrt(diagonal)
+
+    def _set_rates(self) -> None:
+        candidates = self.candidates
+        np.clip(_VISITS_PER_EDGE * self._probabilities, _LEAST_RATE, 1.0, out=candidates.rates)
+        candidates.log_odds[:] = -np.log(candidates.rates)
+        if self.knowledge is not None:
+            candidates.log_odds[:] += self.knowledge.log_odds[self.knowledge.level_of(candidates.pairs)]
+        np.cumsum(candidates.rates[candidates.by_variable], out=candidates.cumulative_rates[1:])
+
+    def _include(self, nominees: Ints) -> None:
+        keys = distinct(np.concatenate([self._keys, nominees]))
+        self._require_memory(0, len(keys))
+        places = np.searchsorted(keys, self._keys)
+        probabilities = np.full(len(keys), 1.0 / _VISITS_PER_EDGE)
+        probabilities[places] = self._probabilities
+        pairs = np.column_stack(np.divmod(keys, self.size))
+        starts, by_variable, _ = index_by_row(pairs, self.size)
+        self.candidates = Candidates(
+            pairs=pairs,
+            correlations=correlations_of(self.likelihood, pairs),
+            rates=np.empty(len(keys)),
+            log_odds=np.empty(len(keys)),
+            starts=starts,
+            by_variable=by_variable,
+            cumulative_rates=np.zeros(2 * len(keys) + 1),
+        )
+        self.chains = self.chains.widened(places, len(keys))
+        self._keys = keys
+        self._probabilities = probabilities
+        self._set_rates()
+
+    def _require_memory(self, width: int, n_pairs: int) -> None:
+        n_groups = len(self.n_effective)
+        n_doubles = (2 * N_CHAINS + 4) * self.size * width + n_pairs * ((5 * N_CHAINS + 6) * n_groups + 20)
+        memory.require(8.0 * n_doubles, f"Sampling the networks of {self.size:,} variables in {n_groups:,} groups")

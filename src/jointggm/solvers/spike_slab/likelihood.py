@@ -1,0 +1,62 @@
+"""The likelihood: a symmetric pseudo-likelihood that is exactly Gaussian in the off-diagonal entries.
+
+With S a group's correlations and Ω its precision, the group contributes
+
+    −Σ_i w_i [½ (ΩSΩ)_ii − Ω_ii],    w_i = n / (2 v_i),
+
+where v_i is the variance of the residual (XΩ)_i, and the 2 is there because each pair enters two regressions. The
+diagonal is integrated out, which leaves Ω_ii = 1 − Σ_j Ω_ij S_ij. So it follows every move of an edge, and a sampler
+is not pinned down where the variables are strongly correlated.
+
+S is held as a root, S = AA' + ridge · I, whose width is at most the number of rows. Nothing is p × p. The ridge keeps
+the precision finite where a column is duplicated, or a tiny group could be fitted exactly. It falls as 1/n², so it is
+far below the sampling error of any other group.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from jointggm.arrays import Floats, Ints
+from jointggm.runtime.simd import aligned_zeros, padded
+
+_LEAST_RIDGE = 1e-5
+_RIDGE_ROWS = 2.0
+
+
+class Likelihood(NamedTuple):
+    roots: Floats  # (p, width) The groups' roots side by side, each padded with zeros.
+    starts: Ints  # (K + 1,) Where each group's begins.
+    ridges: Floats  # (K,)
+    weights: Floats  # (p, K) w. Zero where a variable is unmeasured.
+    units: Floats  # (p, K) √Ω_ii on average, which turns entries into partial correlations. Zero likewise.
+
+    @classmethod
+    def of(cls, roots: list[Floats], n_effective: Floats) -> "Likelihood":
+        """Takes a (p, rank) root of each group's correlations. The weights and units are left to be filled in."""
+        size = len(roots[0])
+        starts = np.cumsum([0, *(padded(root.shape[1]) for root in roots)])
+        joined = aligned_zeros(size, starts[-1])
+        ridges = _LEAST_RIDGE + (_RIDGE_ROWS / (n_effective + _RIDGE_ROWS + 1.0)) ** 2
+        for start, root, ridge in zip(starts, roots, ridges, strict=False):
+            lengths = np.linalg.norm(root, axis=1, keepdims=True)
+            factors = np.divide(np.sqrt(1.0 - ridge), lengths, out=np.zeros_like(lengths), where=lengths > 0.0)
+            joined[:, start : start + root.shape[1]] = root * factors
+        return cls(joined, starts, ridges, np.zeros((size, len(roots))), np.zeros((size, len(roots))))
+
+    def segments(self) -> list[slice]:
+        """Each group's columns of `roots`."""
+        return [slice(start, stop) for start, stop in zip(self.starts, self.starts[1:], strict=False)]
+
+
+def root_of(correlations: Floats) -> Floats:
+    """A (p, rank) matrix A with AA' equal to the correlations, less any negative eigenvalues that they have."""
+    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(correlations, tol=1e-9, lower=True)
+    root = np.empty((len(factor), rank))
+    root[order - 1] = np.tril(factor[:, :rank])
+    probe = np.cos(np.arange(len(root)))
+    if np.allclose(root @ (probe @ root), correlations @ probe, rtol=0.0, atol=1e-6):
+        return root
+    values, vectors = scipy.linalg.eigh(correlations, driver="evd")
+    return np.asarray(vectors[:, values > 1e-9] * np.sqrt(values[values > 1e-9]))

@@ -1,0 +1,239 @@
+"""The Markov chain: Gibbs updates of one pair at a time, and swaps of a neighbour for its look-alike.
+
+A sweep visits every edge, and each empty candidate at that candidate's rate. Dividing the prior odds by the rate
+leaves the posterior exactly as it is, whatever the rates are.
+"""
+
+import math
+
+from jointggm.arrays import Floats, Ints
+from jointggm.runtime.jit import compiled, inlined, kernel
+from jointggm.runtime.simd import LANES, dot, lane_sum, load, splat, store
+from jointggm.solvers.spike_slab.bayes_factors import CURVATURE, DEVIATION, LINEAR, MEAN, Evidence, weigh
+from jointggm.solvers.spike_slab.components import draw_component
+from jointggm.solvers.spike_slab.draws import normal, uniform
+from jointggm.solvers.spike_slab.likelihood import Likelihood
+from jointggm.solvers.spike_slab.prior import EMPTY, SOME, Prior
+from jointggm.solvers.spike_slab.state import ENTRY, PRESENCE, SQUARE, WEIGHT, Candidates, Chain
+
+
+@kernel
+def run_sweeps(
+    chain: Chain,
+    likelihood: Likelihood,
+    candidates: Candidates,
+    prior: Prior,
+    evidence: Evidence,
+    edges: Ints,
+    n_sweeps: int,
+    importance: float,
+) -> None:
+    """Advance one chain. Its sums grow by `importance` times each sweep's terms. `edges` is a workspace of length p."""
+    for _ in range(n_sweeps):
+        for pair in range(len(candidates.pairs)):
+            if chain.components[pair] != EMPTY or uniform(chain.stream) < candidates.rates[pair]:
+                _update(chain, likelihood, candidates, prior, evidence, pair, importance)
+        for variable in range(len(chain.degrees)):
+            _swap_neighbours(chain, likelihood, candidates, prior, evidence, variable, edges)
+    _measure_residuals(chain, likelihood, candidates)
+
+
+@inlined
+def _update(
+    chain: Chain,
+    likelihood: Likelihood,
+    candidates: Candidates,
+    prior: Prior,
+    evidence: Evidence,
+    pair: int,
+    importance: float,
+) -> None:
+    """Draw one pair from its conditional posterior. The sums take its probability, which is steadier than the draw."""
+    log_odds, component = _propose(chain, likelihood, candidates, prior, evidence, pair)
+    probability = 1.0 / (1.0 + math.exp(-log_odds))
+    chain.linked[pair] += probability
+    if importance > 0.0:
+        _record(chain, likelihood, candidates, evidence.groups, pair, component, importance * probability)
+    if uniform(chain.stream) >= probability:
+        component = EMPTY
+    if component != EMPTY or chain.components[pair] != EMPTY:
+        _assign(chain, likelihood, candidates, evidence.groups, pair, component)
+
+
+@compiled
+def _propose(
+    chain: Chain, likelihood: Likelihood, candidates: Candidates, prior: Prior, evidence: Evidence, pair: int
+) -> tuple[float, int]:
+    """The pair's conditional log odds of not being empty, and a draw of what it would then be."""
+    i = candidates.pairs[pair, 0]
+    j = candidates.pairs[pair, 1]
+    width = likelihood.roots.shape[1]
+    for k in range(chain.entries.shape[1]):
+        first = splat(0.0)
+        second = splat(0.0)
+        for place in range(likelihood.starts[k], likelihood.starts[k + 1], LANES):
+            first = first + load(chain.residuals, i * width + place) * load(likelihood.roots, j * width + place)
+            second = second + load(chain.residuals, j * width + place) * load(likelihood.roots, i * width + place)
+        gradient = lane_sum(splat(likelihood.weights[i, k]) * first + splat(likelihood.weights[j, k]) * second)
+        both = likelihood.weights[i, k] + likelihood.weights[j, k]
+        curvature = both * (1.0 - candidates.correlations[pair, k] * candidates.correlations[pair, k])
+        unit = likelihood.units[i, k] * likelihood.units[j, k]
+        gradient += both * likelihood.ridges[k] * chain.entries[pair, k]
+        evidence.groups[LINEAR, k] = (gradient - curvature * chain.entries[pair, k]) * unit
+        evidence.groups[CURVATURE, k] = curvature * unit * unit
+    total, scale = weigh(evidence, prior)
+    own = 0 if chain.components[pair] == EMPTY else 1
+    odds = prior.attraction[chain.degrees[i] - own] * prior.attraction[chain.degrees[j] - own]
+    log_odds = math.log(total * odds + 1e-300) + scale + candidates.log_odds[pair]
+    return log_odds, draw_component(evidence, prior, total, chain.stream)
+
+
+@compiled
+def _assign(
+    chain: Chain, likelihood: Likelihood, candidates: Candidates, groups: Floats, pair: int, component: int
+) -> None:
+    """Give the pair a component, with values drawn from the normal posteriors in `groups`."""
+    i = candidates.pairs[pair, 0]
+    j = candidates.pairs[pair, 1]
+    change = (0 if component == EMPTY else 1) - (0 if chain.components[pair] == EMPTY else 1)
+    chain.degrees[i] += change
+    chain.degrees[j] += change
+    chain.components[pair] = component
+    width = likelihood.roots.shape[1]
+    noise = 0.0
+    for k in range(chain.entries.shape[1]):
+        entry = 0.0
+        if component != EMPTY and groups[DEVIATION, k] > 0.0:
+            if k == 0 or component >= SOME:
+                noise = normal(chain.stream)
+            entry = -(groups[MEAN, k] + noise * groups[DEVIATION, k]) * likelihood.units[i, k] * likelihood.units[j, k]
+        step = entry - chain.entries[pair, k]
+        if step == 0.0:
+            continue
+        follow = -step * candidates.correlations[pair, k]
+        chain.entries[pair, k] = entry
+        chain.diagonal[i, k] += follow
+        chain.diagonal[j, k] += follow
+        for place in range(likelihood.starts[k], likelihood.starts[k + 1], LANES):
+            at_i = i * width + place
+            at_j = j * width + place
+            root_i = load(likelihood.roots, at_i)
+            root_j = load(likelihood.roots, at_j)
+            store(chain.residuals, at_i, load(chain.residuals, at_i) + splat(step) * root_j + splat(follow) * root_i)
+            store(chain.residuals, at_j, load(chain.residuals, at_j) + splat(step) * root_i + splat(follow) * root_j)
+
+
+@inlined
+def _record(
+    chain: Chain, likelihood: Likelihood, candidates: Candidates, groups: Floats, pair: int, component: int, mass: float
+) -> None:
+    """Add the moments of the partial correlation, with the diagonal that would follow the entry."""
+    i = candidates.pairs[pair, 0]
+    j = candidates.pairs[pair, 1]
+    n_measured = 0
+    n_present = 0
+    for k in range(chain.entries.shape[1]):
+        unit = likelihood.units[i, k] * likelihood.units[j, k]
+        n_measured += unit > 0.0
+        if unit * groups[DEVIATION, k] == 0.0:
+            continue
+        n_present += 1
+        entry = -groups[MEAN, k] * unit
+        correlation = candidates.correlations[pair, k]
+        follow = (chain.entries[pair, k] - entry) * correlation
+        inverse_i = 1.0 / max(chain.diagonal[i, k] + follow, 1.0)
+        inverse_j = 1.0 / max(chain.diagonal[j, k] + follow, 1.0)
+        inverse = math.sqrt(inverse_i * inverse_j)
+        weight = -entry * inverse
+        slope = inverse * (1.0 + 0.5 * entry * correlation * (inverse_i + inverse_j))
+        deviation = groups[DEVIATION, k] * unit * slope
+        chain.sums[pair, k, PRESENCE] += mass
+        chain.sums[pair, k, ENTRY] += mass * entry
+        chain.sums[pair, k, WEIGHT] += mass * weight
+        chain.sums[pair, k, SQUARE] += mass * (weight * weight + deviation * deviation)
+    if component >= SOME and n_present > 0 and n_measured > 1:
+        chain.differences[pair] += mass
+
+
+@inlined
+def _swap_neighbours(
+    chain: Chain,
+    likelihood: Likelihood,
+    candidates: Candidates,
+    prior: Prior,
+    evidence: Evidence,
+    variable: int,
+    edges: Ints,
+) -> None:
+    """Offer to move edges of this variable to other neighbours: the more often, the more those look alike.
+
+    A rival is drawn in proportion to its rate, which the odds already allow for.
+    """
+    first = candidates.starts[variable]
+    last = candidates.starts[variable + 1]
+    degree = 0
+    for place in range(first, last):
+        if chain.components[candidates.by_variable[place]] != EMPTY:
+            edges[degree] = candidates.by_variable[place]
+            degree += 1
+    for _ in range(degree):
+        slot = int(uniform(chain.stream) * degree)
+        pair = edges[slot]
+        rival = candidates.by_variable[_find(candidates.cumulative_rates, first, last, uniform(chain.stream))]
+        if chain.components[rival] != EMPTY:
+            continue
+        neighbour = likelihood.roots[candidates.pairs[pair, 0] + candidates.pairs[pair, 1] - variable]
+        other = likelihood.roots[candidates.pairs[rival, 0] + candidates.pairs[rival, 1] - variable]
+        likeness = dot(neighbour, other, len(other)) / chain.entries.shape[1]
+        if uniform(chain.stream) < likeness * likeness:
+            edges[slot] = _choose_between(chain, likelihood, candidates, prior, evidence, pair, rival)
+
+
+@inlined
+def _choose_between(
+    chain: Chain,
+    likelihood: Likelihood,
+    candidates: Candidates,
+    prior: Prior,
+    evidence: Evidence,
+    pair: int,
+    rival: int,
+) -> int:
+    """A Metropolis step between two pairs of which exactly one is an edge, with its values integrated out."""
+    _assign(chain, likelihood, candidates, evidence.groups, pair, int(EMPTY))
+    rival_odds, _ = _propose(chain, likelihood, candidates, prior, evidence, rival)
+    own_odds, component = _propose(chain, likelihood, candidates, prior, evidence, pair)
+    if uniform(chain.stream) < math.exp(rival_odds - own_odds):
+        pair = rival
+        _, component = _propose(chain, likelihood, candidates, prior, evidence, rival)
+    _assign(chain, likelihood, candidates, evidence.groups, pair, component)
+    return pair
+
+
+@inlined
+def _find(cumulative: Floats, first: int, last: int, share: float) -> int:
+    """The place from `first` to before `last` at which this share of their total is passed."""
+    goal = cumulative[first] + share * (cumulative[last] - cumulative[first])
+    while last - first > 1:
+        middle = (first + last) >> 1
+        if cumulative[middle] <= goal:
+            first = middle
+        else:
+            last = middle
+    return first
+
+
+@inlined
+def _measure_residuals(chain: Chain, likelihood: Likelihood, candidates: Candidates) -> None:
+    for i in range(len(chain.diagonal)):
+        for k in range(chain.diagonal.shape[1]):
+            own = chain.residuals[i, likelihood.starts[k] : likelihood.starts[k + 1]]
+            chain.variances[i, k] = (
+                dot(own, own, len(own)) + likelihood.ridges[k] * chain.diagonal[i, k] * chain.diagonal[i, k]
+            )
+    for pair in range(len(candidates.pairs)):
+        if chain.components[pair] != EMPTY:
+            for k in range(chain.diagonal.shape[1]):
+                ridge = likelihood.ridges[k] * chain.entries[pair, k] * chain.entries[pair, k]
+                chain.variances[candidates.pairs[pair, 0], k] += ridge
+                chain.variances[candidates.pairs[pair, 1], k] += ridge

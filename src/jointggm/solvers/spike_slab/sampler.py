@@ -1,0 +1,151 @@
+"""One run from start to finish: burn in while the prior is learned, then sample until the chains agree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jointggm.arrays import Bools, Floats, SparseStack
+from jointggm.correlations.gram import Covariances, Gram
+from jointggm.runtime.threads import Progress, Team, silent
+from jointggm.solvers.spike_slab import tails
+from jointggm.solvers.spike_slab.ensemble import Ensemble
+from jointggm.solvers.spike_slab.knowledge import Knowledge
+from jointggm.solvers.spike_slab.likelihood import root_of
+from jointggm.solvers.spike_slab.posterior import Convergence, Posterior, agreement, summarise
+from jointggm.solvers.spike_slab.precision import MeanPrecision
+from jointggm.solvers.spike_slab.state import ENTRY, N_CHAINS, implied_diagonal, symmetric
+
+_SWEEPS_PER_ROUND = 5
+_MOST_TAIL_PAIRS = 2000
+
+
+class Budget(NamedTuple):
+    """In sweeps of each chain."""
+
+    burn_in: int = 24
+    least: int = 40  # After the burn-in.
+    most: int = 2000
+    most_work: float = 4e10  # Beyond `least`, no run goes on past this `Ensemble.work`.
+    agreement: float = 0.98  # Sampling stops once the chains reach this.
+
+
+QUICK = Budget(burn_in=16, least=15, most=15)
+_DEFAULT = Budget()
+
+
+def sample_posterior(
+    covariances: Covariances,
+    n_effective: Floats,
+    *,
+    rows: list[Floats] | None = None,
+    measured: Bools | None = None,
+    ordered: bool = False,
+    pair_weights: Floats | None = None,
+    budget: Budget = _DEFAULT,
+    seed: int = 0,
+    team: Team | None = None,
+    progress: Progress = silent,
+) -> Posterior:
+    """Sample the posterior of K networks.
+
+    Parameters
+    ----------
+    covariances : (K, p, p) array, or Gram
+        On any scale. Only their correlations are used.
+    n_effective : (K,) array
+    rows : list of (n_k, p) arrays, optional
+        The centred rows behind the covariances, with 0 in missing cells. They make the fit robust to heavy tails.
+    measured : (K, p) array of bool, optional
+    ordered : bool
+        Whether neighbouring groups are expected to be most alike.
+    pair_weights : (p, p) array, optional
+        Symmetric. The lower, the more likely an edge: 0 marks a known edge, and infinity forbids one.
+    """
+    team = team or Team()
+    n_effective = np.asarray(n_effective, dtype=np.float64)
+    measured = np.ones(covariances.shape[:2], dtype=bool) if measured is None else measured
+    scores = (
+        None if rows is None else [tails.normal_scores(own * mask) for own, mask in zip(rows, measured, strict=True)]
+    )
+    knowledge = None if pair_weights is None else Knowledge(pair_weights)
+    ensemble = Ensemble(_roots(covariances, measured, rows, scores), n_effective, measured, ordered, knowledge, seed)
+
+    row_weights = None
+    screenings = [0, *(budget.burn_in * np.array([1, 2, 4, 6]) // 8)]
+    for sweep in range(budget.burn_in):
+        if scores is not None and sweep == screenings[2]:
+            row_weights, scores, inflation = _allow_for_tails(ensemble, scores)
+            ensemble.replace_roots(_roots(covariances, measured, rows, scores), n_effective / inflation)
+        if sweep in screenings:
+            ensemble.screen(screenings.index(sweep) % N_CHAINS, team)
+        ensemble.sweep(1, 0.0, team)
+        ensemble.learn(1, 1.0 if sweep < budget.burn_in // 2 else 0.7)
+        progress(0.4 / budget.burn_in)
+    convergence = _sample(ensemble, budget, team, lambda share: progress(0.6 * share))
+    return summarise(ensemble, MeanPrecision(_mean_precision(ensemble)), convergence, row_weights)
+
+
+def _roots(
+    covariances: Covariances, measured: Bools, rows: list[Floats] | None, scores: list[Floats] | None
+) -> list[Floats]:
+    """A root of each group's correlations, which move by as much as the scores' differ from the rows'."""
+    if isinstance(covariances, Gram):
+        tall = [(own * mask).T for own, mask in zip(scores or covariances.rows, measured, strict=True)]
+        return [root if root.shape[1] <= len(root) else root_of(np.corrcoef(root)) for root in tall]
+    roots = []
+    for k, mask in enumerate(measured):
+        factors = mask / np.sqrt(np.where(mask, covariances[k].diagonal(), 1.0))
+        correlations = covariances[k] * factors * factors[:, None]
+        if rows is not None and scores is not None:
+            plain = tails.standardised(rows[k] * mask)
+            correlations += (scores[k].T @ scores[k] - plain.T @ plain) / len(plain)
+        roots.append(root_of(correlations) * mask[:, None])
+    return roots
+
+
+def _allow_for_tails(ensemble: Ensemble, scores: list[Floats]) -> tuple[list[Floats], list[Floats], Floats]:
+    """From the chains' present draws: the rows' weights, the weighted scores, and what each n is to be divided by."""
+    edges = ensemble.edges()
+    pairs = ensemble.candidates.pairs[edges]
+    entries = ensemble.chains.entries[:, edges].mean(axis=0)
+    diagonal = ensemble.chains.diagonal.mean(axis=0)
+    some_pairs = pairs[:: 1 + len(pairs) // _MOST_TAIL_PAIRS]
+    weights = []
+    weighted = []
+    inflation = []
+    for k, own in enumerate(scores):
+        precision = symmetric(pairs, entries[:, k], diagonal[:, k])
+        weights.append(tails.row_weights(own, precision, ensemble.measured[k]))
+        weighted.append(tails.reweighted(own, weights[k]))
+        inflation.append(tails.variance_inflation(weighted[k], precision, some_pairs))
+    return weights, weighted, np.array(inflation)
+
+
+def _sample(ensemble: Ensemble, budget: Budget, team: Team, progress: Progress) -> Convergence:
+    """Sample in stages, each half as long as all before it. Later sweeps count for more, so the start fades."""
+    n_sweeps = 0
+    goal = budget.least
+    left = 1.0
+    while True:
+        share = 0.5 * left / (goal - n_sweeps)
+        while n_sweeps < goal:
+            length = min(_SWEEPS_PER_ROUND, goal - n_sweeps)
+            n_sweeps += length
+            ensemble.sweep(length, float(budget.burn_in + n_sweeps), team)
+            ensemble.learn(length, max(0.5 * min(budget.least / n_sweeps, 1.0), 0.1))
+            left -= length * share
+            progress(length * share)
+        reached = agreement(ensemble)
+        affordable = int((budget.most_work - ensemble.work) / max(ensemble.sweep_cost(), 1.0))
+        goal = min(n_sweeps + min(n_sweeps // 2 + 1, affordable), budget.most)
+        if reached >= budget.agreement or goal < n_sweeps + _SWEEPS_PER_ROUND:
+            progress(left)
+            return Convergence(reached, reached >= budget.agreement, N_CHAINS, budget.burn_in + n_sweeps)
+        ensemble.screen(n_sweeps % N_CHAINS, team)
+
+
+def _mean_precision(ensemble: Ensemble) -> SparseStack:
+    candidates = ensemble.candidates
+    entries = ensemble.chains.sums[..., ENTRY].sum(axis=0) / (N_CHAINS * ensemble.importance)
+    diagonal = implied_diagonal(candidates.pairs, entries, candidates.correlations, ensemble.size)
+    return SparseStack(candidates.pairs, entries, np.ascontiguousarray(np.maximum(diagonal, 1.0).T))

@@ -1,0 +1,63 @@
+"""Keeps heavy tails from passing for edges or for differences between groups.
+
+Each variable is replaced by its normal scores. What is left of the tails is treated as in a multivariate t
+distribution: each row has a scale of its own, which its residuals reveal.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from jointggm.arrays import Bools, Floats, Ints
+
+
+def normal_scores(rows: Floats) -> Floats:
+    """Standardised. Tied values share the mean of their scores, and a constant becomes zero."""
+    n_rows = len(rows)
+    columns = np.ascontiguousarray(rows.T)
+    order = (np.argsort(columns, axis=1) + n_rows * np.arange(len(columns))[:, None]).ravel()
+    is_new = np.diff(columns.ravel()[order], prepend=np.nan) != 0.0
+    is_new[::n_rows] = True
+    runs = np.cumsum(is_new) - 1
+    quantiles = np.tile(ndtri((np.arange(n_rows) + 0.625) / (n_rows + 0.25)), len(columns))
+    scores = np.empty(columns.size)
+    scores[order] = (np.bincount(runs, quantiles) / np.bincount(runs))[runs]
+    return standardised(scores.reshape(columns.shape).T)
+
+
+def standardised(rows: Floats) -> Floats:
+    """Scaled to a mean square of 1, except for columns that are zero."""
+    spreads = np.sqrt(np.mean(rows**2, axis=0))
+    return rows / np.where(spreads > 1e-12, spreads, np.inf)
+
+
+def row_weights(scores: Floats, precision: Any, measured: Bools) -> Floats:
+    """Each row's expected inverse scale, with a mean of 1. On Gaussian rows they are all close to 1.
+
+    The degrees of freedom come from how much more the rows' mean squared residuals vary than Gaussian ones would.
+    """
+    residuals = standardised((precision @ scores.T).T[:, measured])
+    squares = np.maximum(np.mean(residuals**2, axis=1), 1e-12)
+    units = np.sqrt(np.maximum(precision.diagonal(), 1.0))
+    overlap = np.sum((precision.data / (units[precision.row] * units[precision.col])) ** 2)
+    n_terms = measured.sum() * len(measured) / max(overlap, len(measured))  # Neighbours' residuals are correlated.
+    excess = np.mean((squares - 1.0) ** 2) - 2.0 / n_terms
+    scale_variance = max(excess, 0.0) / (1.0 + 2.0 / n_terms)
+    trust = n_terms * scale_variance / (2.0 + 4.0 * scale_variance)  # The number of terms over the degrees of freedom.
+    weights = (1.0 + trust) / (1.0 + trust * squares)
+    return weights / weights.mean()
+
+
+def reweighted(scores: Floats, weights: Floats) -> Floats:
+    centred = scores - weights @ scores / weights.sum()
+    return standardised(centred * np.sqrt(weights)[:, None])
+
+
+def variance_inflation(scores: Floats, precision: Any, pairs: Ints) -> float:
+    """How much more the products of these pairs' residuals vary than they would in Gaussian rows. At least 1."""
+    residuals = standardised((precision @ scores.T).T)
+    products = residuals[:, pairs[:, 0]] * residuals[:, pairs[:, 1]]
+    means = products.mean(axis=0)
+    expected = np.sum(products.any(axis=0) + 2.0 * means**2)
+    return max(float(np.sum(products**2) / len(scores) / max(expected, 1.0)), 1.0)
