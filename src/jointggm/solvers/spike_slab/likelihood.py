@@ -16,7 +16,6 @@ far below the sampling error of any other group.
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from jointggm.arrays import Floats, Ints
 from jointggm.runtime.simd import aligned_zeros, padded
@@ -48,15 +47,3 @@ class Likelihood(NamedTuple):
     def segments(self) -> list[slice]:
         """Each group's columns of `roots`."""
         return [slice(start, stop) for start, stop in zip(self.starts, self.starts[1:], strict=False)]
-
-
-def root_of(correlations: Floats) -> Floats:
-    """A (p, rank) matrix A with AA' equal to the correlations, less any negative eigenvalues that they have."""
-    factor, order, rank, _ = scipy.linalg.lapack.dpstrf(correlations, tol=1e-9, lower=True)
-    root = np.empty((len(factor), rank))
-    root[order - 1] = np.tril(factor[:, :rank])
-    probe = np.cos(np.arange(len(root)))
-    if np.allclose(root @ (probe @ root), correlations @ probe, rtol=0.0, atol=1e-6):
-        return root
-    values, vectors = scipy.linalg.eigh(correlations, driver="evd")
-    return np.asarray(vectors[:, values > 1e-9] * np.sqrt(values[values > 1e-9]))

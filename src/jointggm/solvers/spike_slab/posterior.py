@@ -6,11 +6,12 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from jointggm.arrays import Floats, Ints
+from jointggm.arrays import Floats, Ints, SparseStack
 from jointggm.solvers.spike_slab.ensemble import Ensemble
+from jointggm.solvers.spike_slab.observations import Observations
 from jointggm.solvers.spike_slab.precision import MeanPrecision
 from jointggm.solvers.spike_slab.prior import CLASS_OF, CLASSES, SIGN_OF, SIZE_OF
-from jointggm.solvers.spike_slab.state import N_CHAINS, PRESENCE, SQUARE, WEIGHT
+from jointggm.solvers.spike_slab.state import ENTRY, N_CHAINS, PRESENCE, SQUARE, WEIGHT, implied_diagonal
 
 LEAST_PROBABILITY = 0.005  # Pairs below this in every group are not listed.
 
@@ -59,7 +60,7 @@ def agreement(ensemble: Ensemble) -> float:
 
 
 def summarise(
-    ensemble: Ensemble, precision: MeanPrecision, convergence: Convergence, row_weights: list[Floats] | None
+    ensemble: Ensemble, observations: Observations, convergence: Convergence, row_weights: list[Floats] | None
 ) -> Posterior:
     total = N_CHAINS * ensemble.importance
     is_listed = ensemble.chains.sums[..., PRESENCE].sum(axis=0).max(axis=1) >= LEAST_PROBABILITY * total
@@ -76,12 +77,23 @@ def summarise(
         weight=mean,
         lower=_lower_bound(probability, mean, deviation),
         upper=0.0 - _lower_bound(probability, -mean, deviation),
-        precision=precision,
+        precision=_mean_precision(ensemble, observations),
         prior=_describe_prior(ensemble),
         convergence=convergence,
         n_effective=ensemble.n_effective,
         row_weights=row_weights,
     )
+
+
+def _mean_precision(ensemble: Ensemble, observations: Observations) -> MeanPrecision:
+    candidates = ensemble.candidates
+    means = ensemble.chains.sums.sum(axis=0) / (N_CHAINS * ensemble.importance)
+    entries = np.ascontiguousarray(means[..., ENTRY])
+    diagonal = implied_diagonal(candidates.pairs, entries, candidates.correlations, ensemble.size)
+    sparse = SparseStack(candidates.pairs, entries, np.ascontiguousarray(np.maximum(diagonal, 1.0).T))
+    # Tweedie's formula: a posterior mean follows the data by the posterior variance over the sampling variance.
+    n_parameters = ensemble.n_effective * np.sum(means[..., SQUARE] - means[..., WEIGHT] ** 2, axis=0)
+    return MeanPrecision(sparse, n_parameters, observations)
 
 
 def _lower_bound(probability: Floats, mean: Floats, deviation: Floats, tail: float = 0.025) -> Floats:

@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointggm.arrays import Bools, Floats, SparseStack
-from jointggm.correlations.gram import Covariances, Gram
+from jointggm.arrays import Bools, Floats
+from jointggm.correlations.gram import Covariances
 from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.spike_slab import tails
 from jointggm.solvers.spike_slab.ensemble import Ensemble
 from jointggm.solvers.spike_slab.knowledge import Knowledge
-from jointggm.solvers.spike_slab.likelihood import root_of
+from jointggm.solvers.spike_slab.observations import Observations
 from jointggm.solvers.spike_slab.posterior import Convergence, Posterior, agreement, summarise
-from jointggm.solvers.spike_slab.precision import MeanPrecision
-from jointggm.solvers.spike_slab.state import ENTRY, N_CHAINS, implied_diagonal, symmetric
+from jointggm.solvers.spike_slab.state import N_CHAINS, symmetric
 
 _SWEEPS_PER_ROUND = 5
 _MOST_TAIL_PAIRS = 2000
@@ -67,40 +66,23 @@ def sample_posterior(
     scores = (
         None if rows is None else [tails.normal_scores(own * mask) for own, mask in zip(rows, measured, strict=True)]
     )
+    observations = Observations(covariances, n_effective, measured, rows)
     knowledge = None if pair_weights is None else Knowledge(pair_weights)
-    ensemble = Ensemble(_roots(covariances, measured, rows, scores), n_effective, measured, ordered, knowledge, seed)
+    ensemble = Ensemble(observations.roots(scores), n_effective, measured, ordered, knowledge, seed)
 
     row_weights = None
     screenings = [0, *(budget.burn_in * np.array([1, 2, 4, 6]) // 8)]
     for sweep in range(budget.burn_in):
         if scores is not None and sweep == screenings[2]:
             row_weights, scores, inflation = _allow_for_tails(ensemble, scores)
-            ensemble.replace_roots(_roots(covariances, measured, rows, scores), n_effective / inflation)
+            ensemble.replace_roots(observations.roots(scores), n_effective / inflation)
         if sweep in screenings:
             ensemble.screen(screenings.index(sweep) % N_CHAINS, team)
         ensemble.sweep(1, 0.0, team)
         ensemble.learn(1, 1.0 if sweep < budget.burn_in // 2 else 0.7)
         progress(0.4 / budget.burn_in)
     convergence = _sample(ensemble, budget, team, lambda share: progress(0.6 * share))
-    return summarise(ensemble, MeanPrecision(_mean_precision(ensemble)), convergence, row_weights)
-
-
-def _roots(
-    covariances: Covariances, measured: Bools, rows: list[Floats] | None, scores: list[Floats] | None
-) -> list[Floats]:
-    """A root of each group's correlations, which move by as much as the scores' differ from the rows'."""
-    if isinstance(covariances, Gram):
-        tall = [(own * mask).T for own, mask in zip(scores or covariances.rows, measured, strict=True)]
-        return [root if root.shape[1] <= len(root) else root_of(np.corrcoef(root)) for root in tall]
-    roots = []
-    for k, mask in enumerate(measured):
-        factors = mask / np.sqrt(np.where(mask, covariances[k].diagonal(), 1.0))
-        correlations = covariances[k] * factors * factors[:, None]
-        if rows is not None and scores is not None:
-            plain = tails.standardised(rows[k] * mask)
-            correlations += (scores[k].T @ scores[k] - plain.T @ plain) / len(plain)
-        roots.append(root_of(correlations) * mask[:, None])
-    return roots
+    return summarise(ensemble, observations, convergence, row_weights)
 
 
 def _allow_for_tails(ensemble: Ensemble, scores: list[Floats]) -> tuple[list[Floats], list[Floats], Floats]:
@@ -142,10 +124,3 @@ def _sample(ensemble: Ensemble, budget: Budget, team: Team, progress: Progress) 
             progress(left)
             return Convergence(reached, reached >= budget.agreement, N_CHAINS, budget.burn_in + n_sweeps)
         ensemble.screen(n_sweeps % N_CHAINS, team)
-
-
-def _mean_precision(ensemble: Ensemble) -> SparseStack:
-    candidates = ensemble.candidates
-    entries = ensemble.chains.sums[..., ENTRY].sum(axis=0) / (N_CHAINS * ensemble.importance)
-    diagonal = implied_diagonal(candidates.pairs, entries, candidates.correlations, ensemble.size)
-    return SparseStack(candidates.pairs, entries, np.ascontiguousarray(np.maximum(diagonal, 1.0).T))
