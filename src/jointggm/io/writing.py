@@ -27,7 +27,8 @@ def write_csv(table: pd.DataFrame, stream: IO[bytes]) -> None:
 
 
 def _replaced(column: pd.Series, replacements: dict[str, str]) -> pd.Series:
-    return column.map(lambda cell: replacements.get(cell, cell))
+    """`Series.map` would take several times the memory, to guess the result's type."""
+    return pd.Series([replacements.get(cell, cell) for cell in column], column.index, dtype=object)
 
 
 def _inert(text: str) -> str:
