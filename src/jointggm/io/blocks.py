@@ -54,28 +54,38 @@ def to_block(
     """The columns named in `labels` are kept as text. `by_rows` says that each row is a variable."""
     cells, filled = _filled(path, sheet)
     header = sheet.header
-    first, filled = _names_of_variables(header, cells, filled) if by_rows else (filled[0], filled)
-    is_sample = by_rows and _is_a_sample(header, cells, first)
     if by_rows:
+        first, filled = _names_of_variables(header, cells, filled)
+        is_sample = _is_a_sample(header, cells, first)
         ignored = set(map(key, request.ignored))
         kept = {n for n in cells.columns if (n != first or is_sample) and key(header[n]) in ignored}
+        is_index = sheet.has_header and not is_sample
     else:
-        kept = {n for name in labels if (n := find(header, name)) is not None}
+        first = filled[0]
+        is_sample = False
+        places = [find(header, name) for name in labels]
+        kept = {n for n in places if n is not None}
+        is_index = sheet.has_header and header[first] in ("", "Unnamed: 0")
     if empty := [header[n] for n in cells.columns.difference([*filled, *kept]) if header[n]]:
         notes.append(f"Left out as empty: {listing(empty)}.")
-    if is_index := sheet.has_header and not is_sample and (by_rows or header[first] in ("", "Unnamed: 0")):
-        notes += ["Took the first column, which has no name, as row names."] * (not by_rows)
+    if is_index and not by_rows:
+        notes.append("Took the first column, which has no name, as row names.")
     candidates = [n for n in filled if n not in kept and not (is_index and n == first)]
     values, positions = _numbers(path, sheet._replace(cells=cells), candidates, request.missing, notes)
     texts = set(candidates) - set(positions)
     names = [header[n] or f"#{n + 1}" for n in positions] if sheet.has_header else None
-    samples = cells[first].fillna("").astype(str).tolist() if is_index or first in kept | texts else None
+    if is_sample:
+        row_names = [""] * len(values)
+    elif is_index or first in kept | texts:
+        row_names = cells[first].fillna("").astype(str).tolist()
+    else:
+        row_names = None
     columns = {header[n]: cells[n].reset_index(drop=True) for n in sorted(kept | {n for n in texts if header[n]})}
-    block = Block(path, values, names, [""] * len(values) if is_sample else samples, columns)
+    block = Block(path, values, names, row_names, columns)
     if _ends_in_a_summary(block):
         notes.append(f"Left out line {cells.index[-1]}, which holds the totals or means of the others.")
         block = block.take(np.arange(len(values) - 1))
-    return _turned(block, sheet.margins, positions, notes) if by_rows else block
+    return _rows_as_variables(block, sheet.margins, positions, notes) if by_rows else block
 
 
 def _filled(path: Path, sheet: Sheet) -> tuple[pd.DataFrame, list[int]]:
@@ -130,18 +140,20 @@ def _numbers(
     positions = [n for n in candidates if converted.get(n, True) is not None]
     if not positions:
         raise InputError(f"{path} has no columns of numbers. If its columns are not told apart, give the `delimiter`.")
-    values = _gathered(cells, positions, converted)
+    values = _as_matrix(cells, positions, converted)
     if np.isinf(values).any():
         row, column = np.argwhere(np.isinf(values))[0]
         raise InputError(f"Column {header[positions[column]]!r} is infinite on line {cells.index[row]}.")
-    if sheet.has_header and (unnamed := [n for n in positions if not header[n]]):
+    unnamed = [n for n in positions if not header[n]]
+    if sheet.has_header and unnamed:
         notes.append(f"Named by position the columns that have no name: {listing(f'#{n + 1}' for n in unnamed)}.")
     return values, positions
 
 
-def _turned(block: Block, margins: Iterable[list[str]], positions: list[int], notes: list[str]) -> Block:
+def _rows_as_variables(block: Block, margins: Iterable[list[str]], positions: list[int], notes: list[str]) -> Block:
     """Its rows become the variables, and the margins its columns of labels."""
-    if (is_blank := np.isnan(block.values).all(axis=1)).any():
+    is_blank = np.isnan(block.values).all(axis=1)
+    if is_blank.any():
         notes.append(f"Left out {is_blank.sum():,} lines that hold no number.")
         block = block.take(np.flatnonzero(~is_blank))
     columns = {row[0]: pd.Series(row).reindex(positions).replace("", None).reset_index(drop=True) for row in margins}
@@ -157,7 +169,7 @@ def _ends_in_a_summary(block: Block) -> bool:
     return len(rest) > 2 and bool(last.any()) and np.allclose(np.nansum(rest, axis=0), last, rtol=1e-4, atol=0.0)
 
 
-def _gathered(cells: pd.DataFrame, positions: list[int], converted: dict[int, Floats | None]) -> Floats:
+def _as_matrix(cells: pd.DataFrame, positions: list[int], converted: dict[int, Floats | None]) -> Floats:
     values = np.empty((len(cells), len(positions)), order="F")
     is_plain = ~np.isin(positions, list(converted))
     values[:, is_plain] = cells[np.array(positions)[is_plain]].to_numpy(dtype=np.float64, na_value=np.nan)
@@ -172,9 +184,12 @@ def to_numbers(
     """None for a column that is mostly text. Text among numbers is an error."""
     text = column.astype("string").str.strip()
     text = text.mask(text.str.casefold().isin([*MISSING, *map(key, missing)]))
-    spelling = str.maketrans({"−": "-"} | ({",": ".", ".": "?"} if decimal == "," else {}))
+    spelling = str.maketrans("−", "-")
+    if decimal == ",":
+        spelling |= str.maketrans(",.", ".?")  # A point may then mark thousands, so it must not pass as a number.
     numbers = parse_numbers(text.str.translate(spelling).tolist())
-    if not (is_text := np.isnan(numbers) & text.notna().to_numpy()).any():
+    is_text = np.isnan(numbers) & text.notna().to_numpy()
+    if not is_text.any():
         return numbers
     # Numbers with a unit or a mark between thousands are a variable that must not vanish as text.
     n_numeric = text.str.fullmatch(r"[<>≤≥$€£]?\s*[-+−]?[\d.,'’\s]*\d\s*[%€]?").sum()
@@ -189,7 +204,8 @@ def to_numbers(
 
 def distinct(names: list[str], notes: list[str]) -> list[str]:
     """Number the repeats of a name: "TP53", "TP53 (2)"."""
-    if len(taken := set(names)) == len(names):
+    taken = set(names)
+    if len(taken) == len(names):
         return names
     seen = Counter[str]()
     numbered = []

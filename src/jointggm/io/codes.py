@@ -17,7 +17,7 @@ _MANY_VARIABLES = 200
 
 class Codes(NamedTuple):
     declared: list[str]
-    is_wary: bool  # Whether what looks like a further code is an error.
+    refuses_others: bool  # Whether what looks like a further code is an error.
 
     def within(self, column: pd.Series) -> Bools:
         """Which cells of a column of text are codes. "-99.0" is the code -99."""
@@ -28,15 +28,20 @@ class Codes(NamedTuple):
         return np.asarray(column.isin(found))
 
     def check_labels(self, labels: pd.Series) -> None:
-        if self.is_wary and (found := [cell for cell in labels.dropna().unique() if _number(cell) in _LARGE[:7]]):
-            _refuse(_number(found[0]), [str(labels.name)])
+        if not self.refuses_others:
+            return
+        for number in map(_number, labels.dropna().unique()):
+            if number < 0 and number in _LARGE:
+                _refuse(number, [str(labels.name)])
 
     def clear(self, values: Floats, names: list[str], notes: list[str]) -> None:
         """Overwrite the codes with NaN."""
-        if self._numbers() and (is_code := np.isin(values, self._numbers())).any():
-            values[is_code] = np.nan
-            notes.append(f"Took {is_code.sum():,} cells of {listing(self.declared)} as missing.")
-        if self.is_wary:
+        if self._numbers():
+            is_code = np.isin(values, self._numbers())
+            if is_code.any():
+                values[is_code] = np.nan
+                notes.append(f"Took {is_code.sum():,} cells of {listing(self.declared)} as missing.")
+        if self.refuses_others:
             with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
                 _refuse_strays(values, names)
 
@@ -62,7 +67,11 @@ def _refuse_strays(values: Floats, names: list[str]) -> None:
         high = np.fmax.reduce(rest)
         gap = np.maximum(low - code, code - high)
         is_scale = ~(rest % 1.0 > 0.0).any(axis=0) & (low >= -3) & (high <= 10)
-        is_apart = (is_scale & (gap >= 2)) | (gap > 2.0 * (high - low)) & (code in _LARGE) | (low >= 0) & (code <= -9)
+        is_apart = is_scale & (gap >= 2)
+        if code in _LARGE:
+            is_apart |= gap > 2.0 * (high - low)
+        if code <= -9:
+            is_apart |= low >= 0
         is_apart &= (some == code).any(axis=0) & (high > low)
         # Among very many counts, some are bound to look like codes.
         least = 0.5 * (values == code).sum() if len(names) > _MANY_VARIABLES else 0

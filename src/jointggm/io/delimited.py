@@ -80,30 +80,28 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
         delimiter = dialect.delimiter or _sniff([max(lines, key=_n_numbers)] if request.is_ragged and lines else lines)
         if delimiter == " ":
             lines = [line.strip() + "\n" for line in lines]
-        if request.is_ragged and (triangle := bare_triangle(path, rows := split_rows(lines, delimiter))) is not None:
-            dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(rows, delimiter))
-            return Sheet([""] * (triangle.shape[1] + 1), triangle, dialect, has_header=False)
+        if request.is_ragged:
+            rows = split_rows(lines, delimiter)
+            triangle = bare_triangle(path, rows)
+            if triangle is not None:
+                dialect = _completed(dialect, delimiter, rows)
+                return Sheet([""] * (triangle.shape[1] + 1), triangle, dialect, has_header=False)
         body = [row for row in split_rows(_middle(lines), delimiter) if any(row)]
         if not body:
             raise InputError(f"{path} is empty.")
         blank_comments(lines, delimiter, len(body[0]))
         header, first_line = find_header(lines, delimiter, body, wanted)
-        dialect = dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(body, delimiter))
+        dialect = _completed(dialect, delimiter, body)
         has_header = names_columns(path, header, body) if request.header is None else request.header
-        header, first_line = (aligned(header, body), first_line) if has_header else ([""] * len(header), first_line - 1)
-        for n in range(first_line, min(first_line + MAX_TITLE_ROWS, len(lines))):
-            if "ImportId" in lines[n][:200]:  # Qualtrics writes the questions and their codes under the header.
-                lines[first_line : n + 1] = ["\n"] * (n + 1 - first_line)
-        absent = wanted and wanted - set(map(key, header[is_margin(header, wanted) :]))
+        if has_header:
+            header = aligned(header, body)
+        else:
+            header = [""] * len(header)
+            first_line -= 1
+        _blank_qualtrics_rows(lines, first_line)
+        absent = wanted and wanted - set(map(key, header[1:] if is_margin(header, wanted) else header))
         margins = take_margins(lines, delimiter, first_line, absent)
-        texts = wanted | set(map(key, request.as_text or ()))
-        first = min(next(n for n, cell in enumerate(row) if cell) for row in body)
-        first = -1 if any(_FRACTION.fullmatch(row[first]) for row in body) else first  # Fractions name nothing.
-        as_text = [
-            n
-            for n, name in enumerate(header)
-            if n == first or request.as_text is None or (texts and key(name) in texts)
-        ]
+        as_text = _text_columns(header, body, request)
         cells = _parse(lines, first_line, len(header), as_text, dialect)
         if len(cells) < len(lines) - first_line:
             _check_quotes(path, cells, delimiter, len(header))
@@ -112,14 +110,39 @@ def parse_lines(path: Path, lines: list[str], request: Request) -> Sheet:
     return Sheet(header + [""] * (cells.shape[1] - len(header)), cells, dialect, has_header, margins)
 
 
+def _completed(dialect: Dialect, delimiter: str, rows: list[list[str]]) -> Dialect:
+    return dialect._replace(delimiter=delimiter, decimal=dialect.decimal or _decimal_mark(rows, delimiter))
+
+
+def _blank_qualtrics_rows(lines: list[str], first_line: int) -> None:
+    """Qualtrics writes the questions and their codes under the header."""
+    for n in range(first_line, min(first_line + MAX_TITLE_ROWS, len(lines))):
+        if "ImportId" in lines[n][:200]:
+            lines[first_line : n + 1] = ["\n"] * (n + 1 - first_line)
+
+
+def _text_columns(header: list[str], body: list[list[str]], request: Request) -> list[int]:
+    """Those that are asked for, and the first that is filled, which may name the rows."""
+    if request.as_text is None:
+        return list(range(len(header)))
+    texts = set(map(key, [*request.wanted, *request.as_text]))
+    first = min(next(n for n, cell in enumerate(row) if cell) for row in body)
+    may_be_names = not any(_FRACTION.fullmatch(row[first]) for row in body)
+    return [n for n, name in enumerate(header) if (n == first and may_be_names) or (texts and key(name) in texts)]
+
+
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
+    too_large = InputError(f"{path} holds more than {MAX_BYTES / 2**30:g} GiB of text, which is the limit.")
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-            too_large = path.stat().st_size > MAX_BYTES or len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES
+        with opener(path, "rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file: {error}.") from None
-    if too_large:
-        raise InputError(f"{path} holds more than {MAX_BYTES / 2**30:g} GiB of text, which is the limit.")
+    if len(content) > MAX_BYTES:
+        raise too_large
     tried = [encoding] if encoding else _ENCODINGS
     # Of the encodings that fit, take the first. Scoring them by language mistakes some UTF-8 for Windows-1252.
     matches = charset_normalizer.from_bytes(content, cp_isolation=tried, threshold=math.inf, steps=1, chunk_size=64)
@@ -140,8 +163,11 @@ def _check_quotes(path: Path, cells: pd.DataFrame, delimiter: str, width: int) -
 def _middle(lines: list[str]) -> list[str]:
     """A few lines that are unlikely to be titles or footnotes."""
     filled = list(filterfalse(str.isspace, lines))
-    count = max(min(len(filled) // 2, 20, 100_000 // len(filled[len(filled) // 2])), 2) if filled else 0
-    return filled[len(filled) // 2 :][:count]
+    if not filled:
+        return []
+    middle = len(filled) // 2
+    count = max(min(middle, 20, 100_000 // len(filled[middle])), 2)
+    return filled[middle : middle + count]
 
 
 def _n_numbers(line: str) -> int:
@@ -153,7 +179,9 @@ def _sniff(lines: list[str]) -> str:
     sniffer = csv.Sniffer()
     sniffer.preferred = ["\t", ";", ",", " "]  # Commas between tabs or semicolons are decimal marks.
     # Only what is outside quotes counts, and a run of spaces counts once.
-    sample = re.sub(r" +", " ", re.sub(r'"[^"\n]*"', "x", "".join(line.strip(" \n") + "\n" for line in _middle(lines))))
+    sample = "".join(line.strip(" \n") + "\n" for line in _middle(lines))
+    sample = re.sub(r'"[^"\n]*"', "x", sample)
+    sample = re.sub(r" +", " ", sample)
     try:
         return sniffer.sniff(sample, delimiters="\t;,| ").delimiter
     except csv.Error:

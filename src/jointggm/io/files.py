@@ -34,24 +34,30 @@ def find_files(data: Paths, notes: list[str], besides: Path | None = None) -> li
     """A folder stands for the tables in and below it, but for hidden ones, descriptions and our own results."""
     found: list[Path] = []
     for path in map(Path, [data] if isinstance(data, str | os.PathLike) else data):
-        inside = [path]
-        if path.is_dir():
-            files = [file for file in sorted(path.rglob("*")) if _may_be_data(file, path)]
-            if not (inside := [file for file in files if formats.suffix(file) in formats.SUFFIXES]):
-                raise InputError(f"{path} holds no file of a kind that jointggm reads: {', '.join(formats.SUFFIXES)}.")
-            if skipped := [
-                file.relative_to(path).as_posix()
-                for file in files
-                if formats.suffix(file) not in formats.SUFFIXES
-                and (besides is None or file.resolve() != besides.resolve())
-            ]:
-                notes.append(f"Left out of {path}, for an ending that is not a table's: {listing(skipped)}.")
+        inside = _tables_in(path, besides, notes) if path.is_dir() else [path]
         found += [file for file in inside if besides is None or not file.samefile(besides)]
     if not found:
         raise InputError("There is no file to read.")
     if twice := [path for path, count in Counter(path.resolve() for path in found).items() if count > 1]:
         raise InputError(f"{twice[0]} is given twice.")
     return found
+
+
+def _tables_in(folder: Path, besides: Path | None, notes: list[str]) -> list[Path]:
+    tables = []
+    skipped = []
+    for file in sorted(folder.rglob("*")):
+        if not _may_be_data(file, folder):
+            continue
+        if formats.suffix(file) in formats.SUFFIXES:
+            tables.append(file)
+        elif besides is None or file.resolve() != besides.resolve():
+            skipped.append(file.relative_to(folder).as_posix())
+    if not tables:
+        raise InputError(f"{folder} holds no file of a kind that jointggm reads: {', '.join(formats.SUFFIXES)}.")
+    if skipped:
+        notes.append(f"Left out of {folder}, for an ending that is not a table's: {listing(skipped)}.")
+    return tables
 
 
 def _may_be_data(file: Path, folder: Path) -> bool:
@@ -88,12 +94,11 @@ def read_blocks(paths: list[Path], layout: Layout, notes: list[str]) -> list[Blo
     """Each with its variables in columns, and named after its file."""
     blocks = []
     for path, name in zip(paths, short_names(paths), strict=True):
-        own: list[str] = []
-        found = _read(path, layout, own)
-        blocks += [
-            block._replace(part=f"{name * (len(paths) > 1 or not block.part)} {block.part}".strip()) for block in found
-        ]
-        notes += [note for note in own if note not in notes]
+        own_notes: list[str] = []
+        for block in _read(path, layout, own_notes):
+            title = f"{name} {block.part}" if len(paths) > 1 or not block.part else block.part
+            blocks.append(block._replace(part=title.strip()))
+        notes += [note for note in own_notes if note not in notes]
     nameless = [block for block in blocks if block.variables is None and not block.columns]
     if nameless and layout.variables_in is None:
         is_turned = _are_turned(nameless, [len(block.variables) for block in blocks if block.variables], layout.samples)
@@ -112,11 +117,12 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
     if sheet.dialect.encoding == "cp1252" and request.dialect.encoding is None:
         notes.append("The file is not UTF-8, and was read as Windows-1252. If names look wrong, give its encoding.")
     by_rows = layout.variables_in == "rows"
-    if layout.variables_in is None and (
-        by_rows := kind == ".gct"
-        or has_variables_in_rows(path, sheet, request, layout.samples, layout.is_grouped_by_name)
-    ):
-        notes.append("Took each row as a variable, and each column as a sample.")
+    if layout.variables_in is None:
+        by_rows = kind == ".gct" or has_variables_in_rows(
+            path, sheet, request, layout.samples, layout.is_grouped_by_name
+        )
+        if by_rows:
+            notes.append("Took each row as a variable, and each column as a sample.")
     labels = [*request.wanted, *(request.as_text or ())]
     if (
         layout.samples is not None
@@ -129,7 +135,8 @@ def _read(path: Path, layout: Layout, notes: list[str]) -> list[Block]:
 
 def _are_turned(blocks: list[Block], known_sizes: list[int], samples: pd.DataFrame | None) -> bool:
     """The number of variables is the same in all files, and the number of samples is that of the sheet."""
-    heights, widths = ({block.values.shape[axis] for block in blocks} | set(known_sizes) for axis in (0, 1))
+    heights = {block.values.shape[0] for block in blocks} | set(known_sizes)
+    widths = {block.values.shape[1] for block in blocks} | set(known_sizes)
     if (len(heights) == 1) != (len(widths) == 1):
         return len(heights) == 1
     height, width = blocks[0].values.shape
@@ -179,9 +186,9 @@ def stack(blocks: list[Block], notes: list[str]) -> Block:
         )
         for block in blocks
     ]
-    samples = (
-        [name for block in blocks for name in block.samples or []] if all(block.samples for block in blocks) else None
-    )
+    samples = None
+    if all(block.samples for block in blocks):
+        samples = [name for block in blocks for name in block.samples or []]
     columns = dict(pd.concat(frames, ignore_index=True).items())
     left_out = [name for block in blocks for name in block.left_out]
     return Block(blocks[0].path, values, variables, samples, columns, left_out=tuple(left_out))
@@ -192,13 +199,11 @@ def _matched(names: list[list[str]]) -> tuple[list[str], list[np.ndarray]]:
     lists = [[key(name) for name in own] for own in names]
     clashing = {name for own in lists for name, count in Counter(own).items() if count > 1}
     index: dict[str, tuple[int, str]] = {}
-    places = [
-        np.array(
-            [
-                index.setdefault(name if short in clashing else short, (len(index), name))[0]
-                for name, short in zip(own, keys, strict=True)
-            ]
-        )
-        for own, keys in zip(names, lists, strict=True)
-    ]
+    places = []
+    for own, keys in zip(names, lists, strict=True):
+        own_places = []
+        for name, short in zip(own, keys, strict=True):
+            place, _ = index.setdefault(name if short in clashing else short, (len(index), name))
+            own_places.append(place)
+        places.append(np.array(own_places))
     return [name for _, name in index.values()], places

@@ -74,10 +74,10 @@ def read_workbook(path: Path, name: str | None) -> dict[str, list[str]]:
             _check_archive(path)
         sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine")
     filled = {title: cells for title, cells in sheets.items() if cells.size and name in (None, title)}
+    if not filled and name is None:
+        raise InputError(f"{path} is empty.")
     if not filled:
-        raise InputError(
-            f"{path} is empty." if name is None else f"`sheet` is {name!r}, but {path} has {listing(sheets)}."
-        )
+        raise InputError(f"`sheet` is {name!r}, but {path} has {listing(sheets)}.")
     return {
         title: cells.replace(r"[\t\r\n]+", " ", regex=True).to_csv(sep="\t", header=False, index=False).splitlines(True)
         for title, cells in filled.items()
@@ -110,7 +110,9 @@ def _spss(path: Path, request: Request) -> Sheet:
         frame, about = reader.read_sav(str(path))
     for name, labels in about.variable_value_labels.items():
         if key(name) in map(key, request.wanted):
-            frame[name] = frame[name].mask(Codes(list(request.missing), False).within(_as_text(frame[name])))
+            frame[name] = frame[name].mask(
+                Codes(list(request.missing), refuses_others=False).within(_as_text(frame[name]))
+            )
             if frame[name].dropna().isin(list(labels)).all():
                 frame[name] = frame[name].map(labels)
     return _from_frame(frame, request)
@@ -143,9 +145,10 @@ def _from_frame(frame: pd.DataFrame, request: Request) -> Sheet:
 def _as_text(column: pd.Series) -> pd.Series:
     """A code that is stored as 1.0 was typed as 1."""
     text = column.astype(str).str.strip()
-    return (text.str.removesuffix(".0") if column.dtype.kind == "f" else text).where(
-        column.notna() & (text != ""), None
-    )
+    is_filled = column.notna() & (text != "")
+    if column.dtype.kind == "f":
+        text = text.str.removesuffix(".0")
+    return text.where(is_filled, None)
 
 
 def read_arrays(path: Path, layer: str | None) -> list[Block]:

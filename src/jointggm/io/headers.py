@@ -65,8 +65,10 @@ def is_margin(row: list[str], wanted: set[str]) -> bool:
 
 def take_margins(lines: list[str], delimiter: str, first_line: int, wanted: set[str]) -> tuple[list[str], ...]:
     """Also blanks their lines."""
+    if not wanted:
+        return ()
     margins = []
-    for n in range(max(first_line - 1, 0), min(first_line + MAX_TITLE_ROWS, len(lines))) if wanted else ():
+    for n in range(max(first_line - 1, 0), min(first_line + MAX_TITLE_ROWS, len(lines))):
         if key(lines[n][:200].split(delimiter)[0].strip('" ')) in wanted:
             (row,) = split_rows(lines[n : n + 1], delimiter)
             if n >= first_line or is_margin(row, wanted):
@@ -94,9 +96,9 @@ def names_columns(path: Path, row: list[str], body: list[list[str]]) -> bool:
     is_rising = all(one < other for one, other in pairwise(numbers))
     is_whole = all(cell.removesuffix(".").isdigit() for cell in cells)
     is_falling = all(one > other for one, other in pairwise(numbers))
-    if (row[:3] in (["0", "1", "2"], ["1", "2", "3"]) and is_rising) or (
-        (is_rising or is_falling) and len(numbers) > 7
-    ):
+    is_numbering = row[:3] in (["0", "1", "2"], ["1", "2", "3"]) and is_rising
+    is_axis = (is_rising or is_falling) and len(numbers) > 7
+    if is_numbering or is_axis:
         return True
     if not is_whole or (NUMBER.fullmatch(row[0]) and len(set(numbers)) < len(numbers)):
         return False

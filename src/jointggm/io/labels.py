@@ -18,10 +18,13 @@ PLACE = "\0place"  # The file's name, after those of its subfolders.
 
 def column_of(block: Block, name: str) -> pd.Series:
     titles = list(block.columns)
-    if (position := find(titles, name)) is None:
+    position = find(titles, name)
+    if position is None:
         known = [title for title in titles if title and not title.startswith("\0")] + (block.variables or [])
-        advice = " If the samples' names hold their group, give `group_pattern`." * bool(block.samples and not titles)
-        raise InputError(f"There is no column {name!r}. The columns are {listing(known)}.{advice}")
+        message = f"There is no column {name!r}. The columns are {listing(known)}."
+        if block.samples and not titles:
+            message += " If the samples' names hold their group, give `group_pattern`."
+        raise InputError(message)
     return block.columns[titles[position]].rename(titles[position])
 
 
@@ -38,7 +41,8 @@ def group_labels(
         raise InputError(f"Column {labels.name!r} gives no row a group.")
     if is_absent.any():
         notes.append(f"Left out {is_absent.sum():,} rows that have no {labels.name!r}.")
-    if _check_spellings(labels) == (~is_absent).sum() > 1:
+    n_labels = _check_spellings(labels)
+    if n_labels > 1 and n_labels == (~is_absent).sum():
         raise InputError(f"Column {labels.name!r} has a different value in every row, so it cannot be the group.")
     return labels
 
@@ -70,7 +74,8 @@ def _check_spellings(labels: pd.Series) -> int:
     """Returns the number of labels."""
     spellings: dict[str, str] = {}
     for label in labels.dropna().unique():
-        if (first := spellings.setdefault(key(label), label)) != label:
+        first = spellings.setdefault(key(label), label)
+        if first != label:
             raise InputError(
                 f"Column {labels.name!r} has both {first!r} and {label!r}, which differ only in case or spaces. "
                 "Spell them alike, or more differently."
@@ -88,9 +93,13 @@ def chosen_rows(labels: pd.Series, groups: Sequence[str] | None) -> np.ndarray |
 
 
 def subject_labels(block: Block, subject: str | None, is_grouped: bool) -> pd.Series | None:
-    files = block.columns.get(FILE)
-    subjects = block.columns.get(OWNER, files if is_grouped else None) if subject is None else column_of(block, subject)
-    if subjects is None:
+    if subject is not None:
+        subjects = column_of(block, subject)
+    elif OWNER in block.columns:
+        subjects = block.columns[OWNER]
+    elif is_grouped and FILE in block.columns:
+        subjects = block.columns[FILE]
+    else:
         return None
     if subjects.isna().any():
         raise InputError(f"Column {subjects.name!r} gives no subject for {subjects.isna().sum():,} of the rows.")
@@ -101,9 +110,10 @@ def subject_labels(block: Block, subject: str | None, is_grouped: bool) -> pd.Se
 def covariate(column: pd.Series, is_categorical: bool, codes: Codes) -> pd.Series:
     column = column.where(~column.str.casefold().isin(MISSING - {"none"}) & ~codes.within(column), None)
     decimal = "," if column.str.fullmatch(r"[-+]?\d+,\d+").any() else "."
-    numbers = (
-        None if is_categorical else to_numbers(column.set_axis(column.index + 2), str(column.name), decimal, (), True)
-    )
+    numbers = None
+    if not is_categorical:
+        by_line = column.set_axis(column.index + 2)
+        numbers = to_numbers(by_line, str(column.name), decimal, (), may_be_text=True)
     if numbers is None:
         _check_spellings(column)
         return column

@@ -32,7 +32,12 @@ def read_correlations(
         if formats.suffix(path) in formats.WORKBOOKS:
             sheets = formats.read_workbook(path, None)
             for title, lines in sheets.items():
-                label = name if len(sheets) == 1 else title if len(paths) == 1 else f"{name} {title}"
+                if len(sheets) == 1:
+                    label = name
+                elif len(paths) == 1:
+                    label = title
+                else:
+                    label = f"{name} {title}"
                 matrices[label] = _square(path, formats.parse_worksheet(path, lines, request))
         elif formats.suffix(path) in formats.ARRAYS:
             for block in formats.read_arrays(path, None):
@@ -57,9 +62,8 @@ def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
     while len(cells) and _FOOTNOTE.match(str(cells.iloc[-1].dropna().iloc[0])):
         cells = cells.iloc[:-1]
     used = [n for n in cells.columns if sheet.header[n] or cells[n].notna().any()]
-    used = [
-        n for n in used if key(sheet.header[n]) not in ("m", "mean", "sd", "α", "alpha") or len(used) <= len(cells) + 1
-    ]
+    if len(used) > len(cells) + 1:  # Papers print summaries beside the matrix.
+        used = [n for n in used if key(sheet.header[n]) not in ("m", "mean", "sd", "α", "alpha")]
     if counts_rows(sheet.header[n].strip("().") for n in used[1:]) and len(used) == len(cells):
         used.append(cells.columns[-1])  # The last column would hold only its diagonal, and papers omit it.
     size = len(cells)
@@ -71,7 +75,8 @@ def _square(path: Path, sheet: Sheet) -> pd.DataFrame:
     beside = cells[used[0]].fillna("").tolist() if len(used) > size else above
     texts = cells[used[-size:]].astype("string").apply(lambda column: column.str.rstrip("*†"))
     for n in range(size):  # A reliability, in brackets on the diagonal.
-        texts.iat[n, n] = "1" if str(texts.iat[n, n]).startswith("(") else texts.iat[n, n]
+        if str(texts.iat[n, n]).startswith("("):
+            texts.iat[n, n] = "1"
     values = np.array(
         [to_numbers(texts[n], name, decimal, ()) for n, name in zip(texts, above, strict=True)], dtype=float
     ).T

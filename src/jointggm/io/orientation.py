@@ -39,7 +39,8 @@ def has_variables_in_rows(
     place = _naming_column(sheet)
     title = sheet.header[place]
     first = sheet.cells[place].dropna()
-    above, beside = (0 if samples is None else overlap(names, samples) for names in (pd.Series(sheet.header), first))
+    above = 0 if samples is None else overlap(pd.Series(sheet.header), samples)
+    beside = 0 if samples is None else overlap(first, samples)
     if above > max(2, beside):
         return True
     if (
@@ -89,7 +90,8 @@ def _are_named_as_if_turned(title: str, rows: pd.Series, columns: pd.Series) -> 
     if counts_rows(rows[:_ENOUGH]):
         return False
     is_long = len(rows) > max(len(columns), 1000)
-    rows, columns = (names[:: len(names) // _ENOUGH + 1].astype(str) for names in (rows, columns))
+    rows = _thinned(rows)
+    columns = _thinned(columns)
     if _SAMPLE_TITLE.fullmatch(title) or _share(rows, _SAMPLE) > 0.5 or _share(columns, _VARIABLE) > 0.5:
         return False
     if _share(rows, _VARIABLE) > 0.5:
@@ -106,6 +108,10 @@ def _are_named_as_if_turned(title: str, rows: pd.Series, columns: pd.Series) -> 
         return _share(rows, _SHORT_GENE) > 0.8 and (_share(columns, _SHORT_SAMPLE) > 0.8 or (is_series and is_long))
     are_symbols = _share(rows, _SYMBOL) > 0.5
     return (are_symbols and (is_series or is_long)) or (is_series and is_long)
+
+
+def _thinned(names: pd.Series) -> pd.Series:
+    return names[:: len(names) // _ENOUGH + 1].astype(str)
 
 
 def _share(names: pd.Series, pattern: re.Pattern[str]) -> float:

@@ -22,7 +22,8 @@ def read_samples(path: Path, wanted: list[str]) -> pd.DataFrame:
     if cells.empty:
         raise InputError(f"{path} has a header but no rows.")
     cells = cells.set_axis(distinct([sheet.header[n] for n in cells.columns], []), axis=1)
-    cells, has_names = cells.astype(object).where(cells != "n/a", None), cells.nunique().max() > 0.5 * len(cells)
+    has_names = cells.nunique().max() > 0.5 * len(cells)
+    cells = cells.astype(object).where(cells != "n/a", None)
     return (cells.drop_duplicates() if has_names else cells).reset_index(drop=True)
 
 
@@ -75,7 +76,8 @@ def join_files(blocks: list[Block], sheet: pd.DataFrame, title: str | None, note
 def _candidates(sheet: pd.DataFrame, title: str | None) -> list[str]:
     if title is None:
         return [name for name, column in sheet.items() if name or not counts_rows(column)] or list(sheet.columns)
-    if (position := find(list(sheet.columns), title)) is None:
+    position = find(list(sheet.columns), title)
+    if position is None:
         raise InputError(f"`sample_column` is {title!r}, but the sheet has {listing(sheet.columns)}.")
     return [sheet.columns[position]]
 
@@ -120,6 +122,7 @@ def _reported(lines: Ints, names: list[str], column: pd.Series, notes: list[str]
         notes.append(
             f"Left out, as not in the sheet: {listing(dict.fromkeys(np.array(names, dtype=object)[lines < 0]))}."
         )
-    if len(unused := column.drop(lines[lines >= 0]).dropna()):
+    unused = column.drop(lines[lines >= 0]).dropna()
+    if len(unused):
         notes.append(f"In the sheet but not in the data: {listing(unused)}.")
     return lines

@@ -99,14 +99,16 @@ def read_table(
     categorical = _listed(categorical)
     ignore = _listed(ignore)
     declared = _listed(missing)
-    codes = Codes(declared, is_wary=missing is None or (bool(declared) and "none" not in declared))
+    codes = Codes(declared, refuses_others=missing is None or (bool(declared) and "none" not in declared))
     covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
     wanted = [name for name in (group, subject, *covariates) if name is not None]
     if group is not None and group_pattern is not None:
         raise InputError("Give `group` or `group_pattern`, not both.")
     if variables_in is not None:
         options.choice("variables_in", variables_in, ("columns", "rows"))
-    sheet_path = Path(samples) if samples is not None else _participants(data) if wanted else None
+    if samples is None and wanted:
+        samples = _participants(data)
+    sheet_path = None if samples is None else Path(samples)
     paths = find_files(data, notes, sheet_path)
     about = None if sheet_path is None else read_samples(sheet_path, wanted)
     shared = [] if about is None else [name for name in about.columns if name]
@@ -119,9 +121,11 @@ def read_table(
     labels = group_labels(block, group, group_pattern, codes, notes)
     if groups is not None and labels is None:
         raise InputError("`groups` needs `group`, the column that names them.")
-    if labels is not None and (rows := chosen_rows(labels, None if groups is None else _listed(groups))) is not None:
-        block = block.take(rows)
-        labels = labels.iloc[rows].reset_index(drop=True)
+    if labels is not None:
+        rows = chosen_rows(labels, None if groups is None else _listed(groups))
+        if rows is not None:
+            block = block.take(rows)
+            labels = labels.iloc[rows].reset_index(drop=True)
     subjects = subject_labels(block, subject, is_grouped=group is not None or group_pattern is not None)
     design = {name: covariate(column_of(block, name), name in categorical, codes) for name in covariates}
     X = _variables(
@@ -138,29 +142,29 @@ def read_table(
 
 
 def _listed(names: Any) -> list[str]:
-    return [] if names is None else [str(name) for name in ([names] if np.isscalar(names) else names)]
+    if names is None:
+        return []
+    return [str(names)] if np.isscalar(names) else [str(name) for name in names]
 
 
 def _participants(data: Paths) -> Path | None:
     folders = [data] if isinstance(data, str | os.PathLike) else data
-    return next((path for folder in folders if (path := Path(folder, "participants.tsv")).is_file()), None)
+    sheets = [Path(folder, "participants.tsv") for folder in folders]
+    return next(filter(Path.is_file, sheets), None)
+
+
+def _is_matrix(block: Block) -> bool:
+    if is_correlation_matrix(block.values):
+        return True
+    has_same_names = block.samples is not None and block.samples == block.variables
+    return has_same_names and len(block.values) > 2 and np.allclose(block.values, block.values.T)
 
 
 def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, notes: list[str]) -> Block:
     """All rows, with the columns of the sample sheet. That describes either the rows or the files."""
     block = stack(blocks, notes)
     files = np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
-    if matrices := [
-        part
-        for part in blocks
-        if is_correlation_matrix(part.values)
-        or (
-            part.samples
-            and part.samples == part.variables
-            and len(part.samples) > 2
-            and np.allclose(part.values, part.values.T)
-        )
-    ]:
+    if matrices := [part for part in blocks if _is_matrix(part)]:
         raise InputError(
             f"{matrices[0].path} is a correlation matrix, not samples. Give the size of its sample with `n_samples`."
         )

@@ -15,7 +15,8 @@ _ENTRY = re.compile(r"\(?[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\)?[*†]*|
 def bare_triangle(path: Path, rows: list[list[str]]) -> pd.DataFrame | None:
     """Its cells in a square, after the rows' names if they have any, and indexed by line. None for any other table."""
     body = _body(rows)
-    if (size := len(body)) < 2:
+    size = len(body)
+    if size < 2:
         return None
     n_entries_first = sum(bool(_ENTRY.fullmatch(cells[0])) for cells in body.values())
     n_names = int(not n_entries_first)
@@ -45,12 +46,11 @@ def _is_numbering(cells: list[str]) -> bool:
 
 def _body(rows: list[list[str]]) -> dict[int, list[str]]:
     """The filled cells of each line between titles and footnotes. Nothing, if a header stands above."""
-    filled = {
-        line: cells
-        for line, row in enumerate(rows, 1)
-        if not re.match(r"#( |$)", "".join(row[:1]))
-        and (cells := [cell for cell in row if key(cell) not in MISSING or _ENTRY.fullmatch(cell)])
-    }
+    filled = {}
+    for line, row in enumerate(rows, 1):
+        cells = [cell for cell in row if key(cell) not in MISSING or _ENTRY.fullmatch(cell)]
+        if cells and not re.match(r"#( |$)", row[0]):
+            filled[line] = cells
     numeric = [line for line, cells in filled.items() if all(map(_ENTRY.fullmatch, cells[1:] or cells))]
     if not numeric or any(len(cells) > 1 for line, cells in filled.items() if line < numeric[0]):
         return {}

@@ -22,7 +22,8 @@ def named(names: list[str], wanted: Sequence[str], notes: list[str]) -> list[int
     """The positions of the wanted variables, in the order of the list."""
     index = {key(name): n for n, name in reversed(list(enumerate(names)))} | {name: n for n, name in enumerate(names)}
     places = {name: index.get(name.strip(), index.get(key(name))) for name in wanted}
-    if not (found := list(dict.fromkeys(n for n in places.values() if n is not None))):
+    found = list(dict.fromkeys(n for n in places.values() if n is not None))
+    if not found:
         raise InputError(f"None of the `variables` {listing(wanted)} is among the data's {listing(names)}.")
     if absent := [name for name, n in places.items() if n is None]:
         notes.append(f"Asked for, but not among the variables: {listing(absent)}.")
@@ -41,7 +42,8 @@ def without_identifiers(values: Floats, names: list[str], notes: list[str]) -> l
 
 
 def logarithms(values: Floats, names: list[str], notes: list[str]) -> Floats:
-    if (is_negative := (values < 0.0).any(axis=0)).any():
+    is_negative = (values < 0.0).any(axis=0)
+    if is_negative.any():
         raise InputError(
             f"`log` needs values of 0 or more, but {names[is_negative.argmax()]!r} is negative. Are these "
             "logarithms already?"
