@@ -82,6 +82,8 @@ def test_what_was_changed_is_said(tmp_path):
         (CLEAN.replace("group", "class"), "no column 'group'. The columns are 'class', 'Größe', 'b'"),
         (CLEAN.replace(",b", ",group"), "2 columns are named 'group'"),
         ("\n" + CLEAN.replace("0.25", "<0.3", 1), "'Größe' has the text '<0.3' on line 4"),
+        (CLEAN.replace("-2", "(2)").replace(",3", ",(3.5)"), r"'b' has the text '\(2\)' on line 2"),
+        (CLEAN.replace("-2", "2-").replace(",3", ",3.5-"), "'b' has the text '2-' on line 2"),
         (CLEAN.replace("0.25", "inf", 1), "'Größe' is infinite on line 3"),
         (CLEAN.replace("0.25", "0,25", 1), "Line 3 of .* has more cells"),
         (CLEAN.replace("1.5", "1,5,5", 1), "line 2"),

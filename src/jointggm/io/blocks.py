@@ -193,7 +193,10 @@ def to_numbers(
         return numbers
     # Numbers with a unit or a mark between thousands are a variable that must not vanish as text.
     n_numeric = text.str.fullmatch(r"[<>≤≥$€£]?\s*[-+−]?[\d.,'’\s]*\d\s*[%€]?").sum()
-    if may_be_text and max(np.count_nonzero(~np.isnan(numbers)), n_numeric) < 0.5 * text.count():
+    n_plain = np.count_nonzero(~np.isnan(numbers))
+    if n_plain:  # Beside plain numbers, "(1.5)" and "1.5-" are accountants' negatives, and not labels.
+        n_numeric += text.str.fullmatch(r"\([\d.,]*\d\)|[\d.,]*\d-").sum()
+    if may_be_text and max(n_plain, n_numeric) < 0.5 * text.count():
         return None
     line = column.index[is_text.argmax()]
     raise InputError(
