@@ -20,9 +20,9 @@ from sklearn.base import clone
 
 import jointggm as jg
 from benchmarks.harness import best_time, duration, header, row, times
-from jointggm.cli.methods import METHODS
-from jointggm.data.preparation import CORRELATIONS
-from jointggm.selection.rules import SELECTIONS
+from jointggm.data.correlating import CORRELATIONS
+from jointggm.registry import METHODS
+from jointggm.selection.tuning import SELECTIONS
 
 Lasso = jg.JointGraphicalLasso
 
@@ -45,7 +45,7 @@ def _fit(model, X, y):
 
 def _fits():
     """Each job takes X and y, and returns the work to time."""
-    for name, (estimator, fixed, _) in METHODS.items():
+    for name, (_, estimator, _, fixed) in METHODS.items():
         yield name, partial(_fit, getattr(jg, estimator)(**fixed))
     yield '`penalty="co-hub", q=inf`', partial(_fit, Lasso(penalty="co-hub", q=np.inf, lambda1=0.15, lambda2=1.0))
     yield '`features="polynomial"`', partial(_fit, jg.DensityRatio(features="polynomial"))

@@ -10,8 +10,9 @@ from scipy.stats import kendalltau
 
 import jointggm as jg
 from benchmarks.harness import best_time, duration, header, row, times
-from jointggm.data.preparation import CORRELATIONS, Recipe, summarise
-from jointggm.data.sample import make_sample
+from jointggm.data.correlating import CORRELATIONS
+from jointggm.data.describing import describe
+from jointggm.data.preparation import Preparation, prepare
 from jointggm.runtime.threads import team_of
 
 
@@ -46,10 +47,10 @@ def _correlations():
     some = list(itertools.combinations(X.T[:45], 2))
     loop = best_time(lambda: [kendalltau(*pair) for pair in some]) * 500 * 499 / 2 / len(some)
     for name in CORRELATIONS:
-        sample = make_sample(np.digitize(X, [-1, 0, 1, 2]) if name == "polychoric" else X, None, None)
+        sample = describe(np.digitize(X, [-1, 0, 1, 2]) if name == "polychoric" else X)
         with team_of(None) as team:
             ours = best_time(
-                lambda name=name, sample=sample, team=team: summarise(sample, Recipe(correlation=name), team)
+                lambda name=name, sample=sample, team=team: prepare(sample, Preparation(correlation=name), team)
             )
         row(name, duration(ours), *([duration(loop), times(loop / ours)] if name == "kendall" else ["", ""]))
 

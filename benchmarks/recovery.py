@@ -9,9 +9,9 @@ import numpy as np
 
 import jointggm as jg
 from benchmarks.harness import header, row
+from jointggm.analysis import Analysis
 from jointggm.errors import NoEstimate
-from jointggm.runtime.threads import Team, silent
-from jointggm.selection.family import Penalties
+from jointggm.runtime.threads import Team
 
 GRAPHS = ["random", "hub", "lattice", "block"]
 # p, and the rows of each group.
@@ -71,15 +71,17 @@ def f1(data, network):
 
 
 def best_on_grid(model, data):
-    summary = model._summarise(model._sample(data.X, data.y), Team())
-    plane = model._plane(summary)
+    analysis = Analysis.of(model.model_type, model.get_params(), seed=0)
+    summary = analysis.summarise(analysis.describe(data.X, data.y), Team())
+    settled = analysis.model.settled(summary)
+    grid = settled.grid(summary)
     best = 0.0
-    for mix in np.unique(np.linspace(*np.clip(plane.mixes, -0.5, 1.5), 9)):
+    for mix in np.unique(np.linspace(*np.clip(grid.mixes, -0.5, 1.5), 9)):
         network = None
-        for strength in 1.3 * plane.ceiling * 0.95 ** np.arange(100):
-            penalties = Penalties(*(strength * part for part in plane.direction(mix)))
+        for strength in 1.3 * grid.ceiling * 0.95 ** np.arange(100):
+            penalties = tuple(strength * part for part in grid.direction(mix))
             try:
-                network = model._estimate(summary, penalties, network, Team(), silent)
+                network = settled.at(penalties).fit(summary, Team(), start=network)
             except NoEstimate:
                 break
             found = f1(data, network)

@@ -25,11 +25,12 @@ def run(data):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         row("`--help`", "", _time("--help", cache=folder))
-        for method, count in [("group", 2), ("fused", 2), ("fused", 3)]:
+        for method, count in [("spike-slab", 2), ("group", 2), ("fused", 2), ("fused", 3)]:
             X, y, *_ = jg.datasets.simulate(n_features=150, n_groups=count, n_samples=150, random_state=0)
             pd.DataFrame(X).assign(group=y).to_csv(folder / "data.csv", index=False)
             arguments = ["fit", folder / "data.csv", "--group", "group", "--method", method, "--out", folder / "out"]
-            arguments += ["--lambda1", 0.2, "--lambda2", 0.05]
+            if method != "spike-slab":
+                arguments += ["--lambda1", 0.2, "--lambda2", 0.05]
             row(
                 f"`fit --method {method}`, p=150, K={count}",
                 *(_time(*arguments, cache=folder / f"{method}{count}") for _ in range(2)),

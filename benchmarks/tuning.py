@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 import jointggm as jg
 from benchmarks.harness import best_time, duration, header, row, times
 from benchmarks.peers import PEERS
-from jointggm.cli.methods import METHODS
+from jointggm.registry import METHODS
 
 TIMED = ["random p=100 K=2 n=200", "random p=300 K=2 n=300"]
 REAL = ["hess_breast", "tcga_brca", "sachs", "sp500"]
@@ -62,7 +62,7 @@ def _speed(data):
 def _defaults(data):
     cases = list(data.cases([(name,) for name in REAL]))
     header("Defaults: time (linked pairs)", *(name for name, *_ in cases))
-    for method, (estimator, fixed, _) in METHODS.items():
+    for method, (_, estimator, _, fixed) in METHODS.items():
         model = getattr(jg, estimator)(**fixed)
         cells = []
         for _, X, y in cases:

@@ -12,8 +12,11 @@ import pandas as pd
 import pytest
 
 import jointggm as jg
-from jointggm.cli import main
+from jointggm.analysis import Analysis
+from jointggm.cli import main, outputs
+from jointggm.inference import permutations
 from jointggm.io import results
+from jointggm.runtime import checkpoints, memory
 
 FILES = ["edges.csv", "network.graphml", "network.npz", "nodes.csv", "path.csv", "report.html", "run.json"]
 
@@ -102,12 +105,121 @@ def test_a_difference_of_three_groups_names_the_way_out(table, capsys):
 def test_a_new_user_types_only_the_group(table, capsys):
     assert main(["fit", "data.csv", "--group", "dose", "--out", "out"]) == 0
     X, y = table.drop(columns="dose"), table["dose"]
-    model, comparison = jg.JointGraphicalLasso().fit(X, y), jg.compare(X, y)
-    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), model.network_.edges(), check_dtype=False)
-    pd.testing.assert_frame_equal(pd.read_csv("out/differences.csv"), comparison.edges, check_dtype=False)
-    assert pd.read_csv("out/path.csv").query("chosen")["lambda1"].item() == model.lambda1_
-    assert f"Chose lambda1 = {model.lambda1_:g}" in capsys.readouterr().out
-    assert sorted(contents()) == sorted([*FILES, "differences.csv", "contrasts.csv", "rewiring.csv", "comparison.npz"])
+    network = jg.JointSpikeSlab().fit(X, y).network_
+    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), network.edges(), check_dtype=False)
+    pd.testing.assert_frame_equal(pd.read_csv("out/differences.csv"), jg.compare(X, y).edges, check_dtype=False)
+    said = capsys.readouterr().out
+    assert f"{network.counts()['undecided']} are undecided" in said
+    assert f"about {network.info['posterior']['expected_false_edges']:.0f} (" in said
+    assert "chains agree" in said
+    assert set(contents()) == {*FILES, "differences.csv", "contrasts.csv", "rewiring.csv", "comparison.npz"} - {
+        "path.csv"
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "method"),
+    [
+        ("--fdr 0.1", "spike-slab"),
+        ("--correlation spearman --bootstrap 3", "spike-slab"),
+        ("--selection default", "group"),
+        ("--lambda2 0.1", "group"),
+        ("--edges 5", "group"),
+        ("--refit", "group"),
+        ("--weights equal", "group"),
+        ("--scale pooled", "group"),
+    ],
+)
+def test_an_option_of_the_penalised_methods_means_group(table, options, method):
+    assert main(f"fit data.csv --group dose --compare no --out out {options}".split()) == 0
+    assert json.loads(contents()["run.json"])["method"] == method
+    assert ("path.csv" in contents()) == (method == "group")
+    assert ("stability" in pd.read_csv("out/edges.csv")) == ("--bootstrap" in options)
+
+
+def test_the_recorded_command_names_every_decision_and_repeats_the_run(table, capsys):
+    table.assign(who=np.arange(135) // 5).to_csv("data.csv", index=False)
+    typed = ["fit", "data.csv", "--group", "dose", "--subject", "who", "--out", "out"]
+    assert main(typed) == 0
+    assert "variation within subjects. --level overrides this." in capsys.readouterr().out
+    before = contents()
+    command = json.loads(before["run.json"])["command"]
+    assert command == ["jointggm", *typed, "--method", "spike-slab", "--level", "within", "--autocorrelation", "no"]
+    assert main(command[1:]) == 0
+    assert contents()["edges.csv"] == before["edges.csv"]
+    assert json.loads(contents()["run.json"])["command"] == command
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\nd,c\n",
+        "gene 1;gene 2;score\nA;b;0,9\nb;a;0,9\nc;d;0,5\nc;zz;0,7\n",
+        "a\tbinds\tb\nc\tbinds\td\ne\tbinds\te\n",
+    ],
+)
+def test_known_pairs_are_weights_of_zero(table, capsys, text):
+    Path("known.txt").write_text(text)
+    assert fit("--known-pairs known.txt") == 0
+    assert "name 2 pairs" in capsys.readouterr().out
+    weights = np.ones((7, 7))
+    weights[[0, 1, 2, 3], [1, 0, 3, 2]] = 0.0
+    model = jg.JointGraphicalLasso(lambda1=0.1, lambda2=0.05, penalty_weights=weights)
+    expected = model.fit(table.drop(columns="dose"), table["dose"]).network_
+    pd.testing.assert_frame_equal(pd.read_csv("out/edges.csv"), expected.edges(), check_dtype=False)
+
+
+def test_known_pairs_of_other_variables_are_refused(table, capsys):
+    Path("known.csv").write_text("x,y\nz,a\n")
+    assert fit("--known-pairs known.csv") == 2
+    assert "needs two columns with names of the variables, such as 'a', 'b'" in capsys.readouterr().err
+
+
+def test_a_lasso_does_not_call_a_lost_edge_a_difference(table, capsys):
+    assert fit() == 0
+    assert "specific" in set(pd.read_csv("out/edges.csv")["status"])
+    assert "no evidence of a difference" in capsys.readouterr().out
+    assert b'"specific"' not in contents()["report.html"]
+
+
+@pytest.mark.parametrize(("owner", "step"), [(outputs, "render"), (outputs, "_figures")])
+def test_the_tables_are_safe_whatever_a_picture_does(table, monkeypatch, capsys, owner, step):
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, step, lambda *arguments, **more: 1 / 0)
+        assert fit("--figures svg") == 2
+    assert "tables are safe" in capsys.readouterr().err
+    assert set(contents()) == set(FILES) - {"report.html"}
+    assert main(["report", "out"]) == 0
+    assert sorted(contents()) == FILES
+
+
+def test_a_failed_write_does_not_lose_the_finished_work(table, monkeypatch):
+    command = ["fit", "data.csv", "--group", "dose", "--out", "out"]
+    monkeypatch.setattr(checkpoints, "QUIET_SECONDS", 0.0)
+
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(results, "write_csv", full)
+        assert main(command) == 2
+    monkeypatch.setattr(Analysis, "fit", pytest.fail)
+    monkeypatch.setattr(permutations, "_permute_some", pytest.fail)
+    assert main(command) == 0
+    assert not Path("out/.jointggm-progress").exists()
+
+
+def test_tables_that_would_not_fit_are_refused_before_the_test(table, monkeypatch, capsys):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 1500))).add_prefix("v")
+    rows.assign(dose=np.arange(20) % 2).to_csv("data.csv", index=False)
+    monkeypatch.setattr(memory, "available", lambda: 2e8)
+    assert main(["compare", "data.csv", "--group", "dose", "--out", "out"]) == 2
+    assert "The table of all pairs of 1,500 variables needs" in capsys.readouterr().err
+
+
+def test_a_fit_imports_no_scikit_learn(tmp_path):
+    code = "import sys; from jointggm.cli import main; sys.exit(main(sys.argv[1:]) or 'sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, "demo", "--out", tmp_path], check=True, capture_output=True)
 
 
 def test_compare_and_fit_do_not_replace_each_other(table, capsys):
@@ -181,6 +293,7 @@ def test_an_unconverged_fit_says_so(table, capsys):
     [
         ("--lambda1 -1", "--lambda1 must be"),
         ("--method simule", "--lambda2 does not apply to --method simule"),
+        ("--fdr 0.1", "--fdr does not apply to --method group"),
         ("--groups low top", "--groups names 'top'"),
         ("--method chain", "needs --order"),
         ("--group a", "Column 'a' has a different value in every row"),
@@ -220,7 +333,7 @@ def test_a_stranger_with_one_of_our_names_is_kept(table, name):
 
 
 @pytest.mark.parametrize(
-    ("owner", "step", "call"), [(os, "fsync", 2), *((Path, "rename", n) for n in (0, 3, 7, 9, 13))]
+    ("owner", "step", "call"), [(os, "fsync", 2), *((Path, "rename", n) for n in (0, 3, 7, 9, 12))]
 )
 def test_a_failure_while_writing_leaves_the_earlier_results(table, monkeypatch, capsys, owner, step, call):
     fit()

@@ -6,8 +6,9 @@ import pytest
 from scipy import optimize, signal, stats
 
 import jointggm as jg
-from jointggm.data.preparation import CORRELATIONS, Recipe, summarise
-from jointggm.data.sample import make_sample
+from jointggm.data.correlating import CORRELATIONS
+from jointggm.data.describing import DesignOptions, describe
+from jointggm.data.preparation import Preparation, prepare
 from jointggm.datasets import recovery, simulate
 from jointggm.runtime.threads import Team
 
@@ -16,7 +17,7 @@ GROUP = jg.JointGraphicalLasso(lambda1=0.1, lambda2=0.05, tol=1e-6)
 
 
 def summary_of(X, y=None, correlation="pearson", scale="group", **design):
-    return summarise(make_sample(X, y, None, **design), Recipe(scale, correlation), Team())
+    return prepare(describe(X, y, **design), Preparation(scale=scale, correlation=correlation), Team())
 
 
 def with_gaps(X, share, seed=0):
@@ -202,7 +203,8 @@ def test_autocorrelated_noise_counts_for_less_and_has_no_edges():
 
 
 def test_repeated_rows_of_a_subject_count_once(rows):
-    assert summary_of(np.tile(rows, (3, 1)), subjects=np.arange(900) % 300).n_effective == pytest.approx(300)
+    summary = summary_of(np.tile(rows, (3, 1)), subjects=np.arange(900) % 300, given=DesignOptions(level="total"))
+    assert summary.n_effective == pytest.approx(300)
 
 
 def test_a_published_matrix_may_be_indefinite_by_rounding():

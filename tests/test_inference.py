@@ -207,21 +207,59 @@ def test_bad_comparisons_are_named(small, change, message):
 
 def test_the_bootstrap_is_separate_fits_of_resamples():
     X, y, _ = planted(12, 300, 0.4, seed=4)
-    model, rng = jg.JointGraphicalLasso(lambda1=0.08, lambda2=0.04), np.random.default_rng(0)
+    model = jg.JointGraphicalLasso(lambda1=0.08, lambda2=0.04)
+    rng = np.random.default_rng(0)
     draws = [np.append(rng.integers(300, size=300), rng.integers(300, 600, 300)) for _ in range(300)]
-    fits = np.array([model.fit(X[rows], y).partial_correlation_ for rows in draws])
     network = model.fit(X, y).bootstrap(X, y, 300, level=0.8)
-    weights = fits[:, :, *network.pairs.T].transpose(0, 2, 1)
+
+    def at_pairs(fits):
+        return np.array(fits)[:, :, *network.pairs.T].transpose(0, 2, 1)
+
+    shrunk = at_pairs([model.fit(X[rows], y).partial_correlation_ for rows in draws])
+    unshrunk = at_pairs([[partial_correlations(X[rows][y == k]) for k in (0, 1)] for rows in draws])
     expected = {
-        "stability": ((weights != 0).mean(axis=0), 0.15),
-        "lower": (np.quantile(weights, 0.1, axis=0), 0.03),
-        "difference_upper": (np.quantile(weights - weights[:, :, ::-1], 0.9, axis=0), 0.04),
-        "difference_stability": ((np.sign(weights) != np.sign(weights[:, :, ::-1])).mean(axis=0), 0.15),
+        "stability": ((shrunk != 0).mean(axis=0), 0.15),
+        "refit_weight": (unshrunk.mean(axis=0), 0.04),
+        "lower": (np.quantile(unshrunk, 0.1, axis=0), 0.04),
+        "difference_upper": (np.quantile(unshrunk - unshrunk[:, :, ::-1], 0.9, axis=0), 0.05),
+        "difference_stability": ((np.sign(shrunk) != np.sign(shrunk[:, :, ::-1])).mean(axis=0), 0.15),
     }
     for name, (values, noise) in expected.items():
         np.testing.assert_allclose(network.edge_values[name], values, atol=noise, err_msg=name)
+
+
+def partial_correlations(rows):
+    inverse = np.linalg.inv(np.cov(rows.T))
+    return -inverse / np.sqrt(np.outer(inverse.diagonal(), inverse.diagonal()))
+
+
+@pytest.mark.parametrize("model", [jg.JointGraphicalLasso(), jg.JointNeighborhoodSelection(), jg.Simule()], ids=repr)
+def test_bootstrap_intervals_cover_the_true_weights(model):
+    covered = []
+    for seed in range(3):
+        X, y, precision, *_ = simulate(n_features=20, n_samples=400, random_state=seed)
+        network = model.fit(X, y).bootstrap(X, y, 100)
+        spreads = np.sqrt(precision.diagonal(axis1=1, axis2=2))
+        true = (-precision / spreads[:, None] / spreads[:, :, None])[:, *network.pairs.T].T
+        is_inside = (network.edge_values["lower"] <= true) & (true <= network.edge_values["upper"])
+        covered += list(is_inside[true != 0.0])
+    assert 0.89 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda X, y: {"X": X[1:], "y": y[1:]},
+        lambda X, y: {"X": np.random.default_rng(0).normal(size=X.shape), "y": y},
+        lambda X, y: {"X": X, "y": np.roll(y, 5)},
+        lambda X, y: {"X": X[:, ::-1], "y": y},
+        lambda X, y: {"X": X, "y": y, "covariates": np.arange(len(y))},
+    ],
+)
+def test_the_bootstrap_refuses_other_data(small, change):
+    model = jg.JointGraphicalLasso(lambda1=0.1, lambda2=0.05).fit(*small)
     with pytest.raises(jg.InputError, match=r"data.* of the last fit"):
-        model.bootstrap(X[1:], y[1:])
+        model.bootstrap(**change(*small), n_resamples=4)
 
 
 @pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")

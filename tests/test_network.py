@@ -1,4 +1,3 @@
-import dataclasses
 import io
 import json
 
@@ -20,7 +19,6 @@ def network():
         weights,
         {"precision": -2 * weights},
         {"precision": np.full((2, 4), 2.0)},
-        {"weight": "partial correlation"},
     )
 
 
@@ -106,6 +104,6 @@ def test_other_files_are_refused(content, message):
 def test_a_failed_save_leaves_the_earlier_file(network, tmp_path):
     network.save(tmp_path / "saved")
     with pytest.raises(TypeError):
-        dataclasses.replace(network, info={"bad": object()}).save(tmp_path / "saved")
+        network.with_record(parameters={"bad": object()}).save(tmp_path / "saved")
     assert Network.load(tmp_path / "saved").info == network.info
     assert len(list(tmp_path.iterdir())) == 1

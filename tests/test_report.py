@@ -71,7 +71,7 @@ def test_clicking_through(results, opened):
     expected = [
         network.counts()["shared"],
         *np.count_nonzero(network.weights, axis=0),
-        network.n_edges,
+        np.count_nonzero(network.probable_differences() & (network.changes() > 0.0)),
         comparison.info["n_differences"],
     ]
     for index, count in enumerate(expected):
@@ -104,7 +104,22 @@ def test_two_halves_of_one_group_show_no_difference(opened):
     X, y, *_ = simulate(n_features=25, n_samples=150, change="shared", random_state=0)
     network = jg.JointGraphicalLasso().fit(X, y).network_
     assert "No difference between the groups was found" in opened(network, jg.compare(X, y)).inner_text("#findings")
-    assert "Untested" in opened(network).inner_text("#findings")
+    assert "No pair differs" in opened(network).inner_text("#findings")
+    page = opened(jg.JointGraphicalLasso(lambda1=0.15, lambda2=0.01).fit(X, y).network_)
+    assert "Untested" in page.inner_text("#findings")
+    assert "specific" not in page.inner_text("body")
+    assert "Differences" not in page.inner_text("#view")
+
+
+def test_the_default_shows_its_probabilities_and_what_is_undecided(opened):
+    X, y, *_ = simulate(n_features=25, n_samples=300, random_state=0)
+    network = jg.JointSpikeSlab().fit(X, y).network_
+    page = opened(network)
+    assert f"{network.counts()['undecided']} are undecided" in page.inner_text("#findings")
+    assert "expected to be false" in page.inner_text("#fitting")
+    assert {"probability", "probability of difference"} < set(page.locator("#edges th").all_inner_texts())
+    page.select_option("#view", label="Differences with a probability of 0.9 or more")
+    assert page.locator("#graph .lines path").count() == np.count_nonzero(network.probable_differences()) > 0
 
 
 @pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")

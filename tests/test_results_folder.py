@@ -105,7 +105,7 @@ def test_a_frame_is_written_as_csv_for_spreadsheets(tmp_path, dtype, name, mark)
     before = table.copy()
     results.write_results(tmp_path, {"table.csv": table}, {})
     expected = mark + f"'=x,y\n'=a,0.1\n-1,-2.0\n,\n\"b,c\",1.0\n{name},1.0\n".encode()
-    assert (tmp_path / "table.csv").read_bytes() == results.csv_bytes(table) == expected
+    assert (tmp_path / "table.csv").read_bytes() == expected
     assert results.read_record(tmp_path)["outputs"] == {"table.csv": results.checksum(tmp_path / "table.csv")}
     pd.testing.assert_frame_equal(table, before)
 

@@ -16,15 +16,14 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import jointggm as jg
-from jointggm import journal
 from jointggm.cli import main
 from jointggm.correlations import gram
-from jointggm.data import preparation
+from jointggm.data import correlating
 from jointggm.datasets import simulate
 from jointggm.inference import permutations
 from jointggm.penalties import edge_penalty
-from jointggm.runtime import memory, threads
-from jointggm.selection import search, stability
+from jointggm.runtime import checkpoints, cluster, memory, threads
+from jointggm.selection import bootstrap, search
 from jointggm.solvers.glasso.screening import components
 from jointggm.solvers.glasso.state import Problem
 
@@ -48,14 +47,14 @@ def test_tiles_from_the_rows_give_the_dense_answer(monkeypatch, model):
     data = simulate(n_features=1100, n_samples=[130, 170], degree=1, random_state=1)
     data.X[data.y == 0, 3] = 1.0
     dense = clone(model).fit(data.X, data.y).network_
-    monkeypatch.setattr(preparation, "WIDE", 10)
+    monkeypatch.setattr(correlating, "WIDE", 10)
     tiled = clone(model).fit(data.X, data.y).network_
     assert dense.n_edges > 100
     np.testing.assert_allclose(tiled.stack().to_dense(), dense.stack().to_dense(), atol=2e-3)
 
 
 def test_sparse_columns_among_many_make_no_edges(monkeypatch):
-    monkeypatch.setattr(preparation, "WIDE", 10)
+    monkeypatch.setattr(correlating, "WIDE", 10)
     rows = (rng := np.random.default_rng(0)).normal(size=(200, 600))
     rows[:, 400:][rng.random((200, 200)) < 0.95] = np.nan
     assert Lasso().fit(rows, np.arange(200) % 2).network_.n_edges <= 3
@@ -91,7 +90,7 @@ def test_a_job_that_cannot_fit_is_refused_with_the_figure(monkeypatch, job):
 
 JOBS = {
     "search": (search, "_fit", lambda **more: Lasso(selection="cv", **more).fit(X, Y).network_.edges()),
-    "bootstrap": (stability, "_resample", lambda **more: Lasso(**more).fit(X, Y).bootstrap(X, Y, 40).edges()),
+    "bootstrap": (bootstrap, "_resample", lambda **more: Lasso(**more).fit(X, Y).bootstrap(X, Y, 40).edges()),
     "compare": (permutations, "_permute_some", lambda **more: jg.compare(X, Y, n_permutations=199, **more).edges),
 }
 
@@ -107,7 +106,7 @@ def test_a_killed_run_resumes_to_the_same_answer(tmp_path, monkeypatch, name):
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(journal, "QUIET_SECONDS", 0.0)
+    monkeypatch.setattr(checkpoints, "QUIET_SECONDS", 0.0)
     monkeypatch.setattr(module, step, counted)
     expected, total = job(n_jobs=1), len(calls)
     limit = total + total // 2
@@ -123,15 +122,16 @@ def test_a_killed_run_resumes_to_the_same_answer(tmp_path, monkeypatch, name):
 
 KILLED = """
 import os, signal, sys, jointggm as jg
-from jointggm import journal
-journal.QUIET_SECONDS, keep = 0.0, journal.Journal._keep
+from jointggm.runtime import checkpoints
+checkpoints.QUIET_SECONDS = 0.0
+keep = checkpoints.Checkpoints._keep
 
 def keep_and_die(self, *arguments):
     keep(self, *arguments)
     if len(os.listdir(sys.argv[1])) == 5:
         os.kill(os.getpid(), signal.SIGKILL)
 
-journal.Journal._keep = keep_and_die
+checkpoints.Checkpoints._keep = keep_and_die
 X, y, *_ = jg.datasets.simulate(n_features=20, random_state=0)
 jg.JointGraphicalLasso(checkpoint=sys.argv[1], n_jobs=1).fit(X, y)
 """
@@ -165,7 +165,7 @@ def test_screening_from_remembered_pairs_finds_the_same_blocks(monkeypatch, pena
 @pytest.fixture(scope="module")
 def client():
     settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as local, Client(local) as client:
         yield client
 
 
@@ -189,10 +189,11 @@ REMOTE = {name: job for name, (*_, job) in JOBS.items()} | {
 
 @pytest.mark.parametrize("name", REMOTE)
 def test_a_cluster_gives_the_local_answer_and_gets_the_data_once(client, monkeypatch, name):
-    expected, before, sent, scatter = REMOTE[name](), n_tasks(client), [], client.scatter
-    monkeypatch.setattr(
-        client, "scatter", lambda parcels, **more: sent.append(parcels[0].content) or scatter(parcels, **more)
-    )
+    expected = REMOTE[name]()
+    before = n_tasks(client)
+    sent = []
+    send = cluster.Cluster._send
+    monkeypatch.setattr(cluster.Cluster, "_send", lambda self, shared: sent.append(shared) or send(self, shared))
     with joblib.parallel_config(backend="dask"):
         pd.testing.assert_frame_equal(REMOTE[name](), expected, rtol=1e-9)
     assert n_tasks(client) - before >= 2

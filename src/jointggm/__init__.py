@@ -3,7 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
+from jointggm.registry import ESTIMATORS
+
+if TYPE_CHECKING:  # For editors alone.
     from jointggm import datasets as datasets
     from jointggm import plot as plot
     from jointggm.errors import EstimateWarning as EstimateWarning
@@ -12,35 +14,26 @@ if TYPE_CHECKING:
     from jointggm.estimators.clime import Simule as Simule
     from jointggm.estimators.density_ratio import DensityRatio as DensityRatio
     from jointggm.estimators.differential_clime import DifferentialClime as DifferentialClime
-    from jointggm.estimators.joint_graphical_lasso import JointGraphicalLasso as JointGraphicalLasso
-    from jointggm.estimators.joint_neighborhood_selection import (
-        JointNeighborhoodSelection as JointNeighborhoodSelection,
-    )
-    from jointggm.estimators.mixed_neighborhood_selection import (
-        MixedNeighborhoodSelection as MixedNeighborhoodSelection,
-    )
+    from jointggm.estimators.graphical_lasso import JointGraphicalLasso as JointGraphicalLasso
+    from jointggm.estimators.mixed import MixedNeighborhoodSelection as MixedNeighborhoodSelection
+    from jointggm.estimators.simone import JointNeighborhoodSelection as JointNeighborhoodSelection
+    from jointggm.estimators.spike_slab import JointSpikeSlab as JointSpikeSlab
     from jointggm.inference.compare import compare as compare
-    from jointggm.inference.comparison import Comparison as Comparison
     from jointggm.io.matrices import read_correlations as read_correlations
     from jointggm.io.table import read_table as read_table
-    from jointggm.network import Network as Network
     from jointggm.report.page import write_report as write_report
+    from jointggm.results.comparison import Comparison as Comparison
+    from jointggm.results.network import Network as Network
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `jointggm --help` imports no numerical library.
 _HOMES = {
-    "Clime": "estimators.clime",
-    "Comparison": "inference.comparison",
-    "DifferentialClime": "estimators.differential_clime",
+    **{name: f"estimators.{method.module}" for name, method in ESTIMATORS.items()},
+    "Comparison": "results.comparison",
     "EstimateWarning": "errors",
     "InputError": "errors",
-    "JointGraphicalLasso": "estimators.joint_graphical_lasso",
-    "DensityRatio": "estimators.density_ratio",
-    "JointNeighborhoodSelection": "estimators.joint_neighborhood_selection",
-    "MixedNeighborhoodSelection": "estimators.mixed_neighborhood_selection",
-    "Network": "network",
-    "Simule": "estimators.clime",
+    "Network": "results.network",
     "compare": "inference.compare",
     "read_correlations": "io.matrices",
     "read_table": "io.table",

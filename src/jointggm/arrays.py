@@ -57,3 +57,17 @@ class SparseStack(NamedTuple):
         pairs = position[self.pairs]
         inside = (pairs >= 0).all(axis=1)
         return SparseStack.from_unordered(pairs[inside], self.values[inside], self.diagonal[:, variables])
+
+
+def values_at(wanted: Ints, pairs: Ints, values: np.ndarray) -> Floats:
+    """The rows of `values` that go with the wanted pairs, and zeros for one that is not among `pairs`.
+
+    `pairs` are in lexical order.
+    """
+    key = [2**32, 1]
+    keys = np.append(pairs @ key, np.iinfo(np.int64).max)
+    places = np.searchsorted(keys, wanted @ key)
+    is_found = keys[places] == wanted @ key
+    found = np.zeros((len(wanted), *values.shape[1:]))
+    found[is_found] = values[places[is_found]]
+    return found

@@ -1,13 +1,16 @@
 """Checks of single parameters. Each returns the value, or raises an error that names the parameter."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from dataclasses import fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jointggm.errors import InputError, listing
+
+T = TypeVar("T")
 
 
 def number(name: str, value: Any, positive: bool = False) -> float:
@@ -57,3 +60,13 @@ def jobs(value: Any) -> int | None:
     if value is not None and (not isinstance(value, Integral) or value == 0):
         raise InputError(f"`n_jobs` must be a number of threads, or -1 for every core, not {value!r}.")
     return None if value is None else int(value)
+
+
+def gather(kind: type[T], values: Mapping[str, Any]) -> T:
+    """A dataclass, from those of the values that are named after its fields."""
+    return kind(**{name: values[name] for name in names_of(kind) if name in values})
+
+
+def names_of(kind: Any) -> tuple[str, ...]:
+    """The parameters of a dataclass."""
+    return tuple(member.name for member in fields(kind) if member.init)

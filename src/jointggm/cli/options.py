@@ -68,13 +68,20 @@ LAYOUT: Options = {
 }
 READING = DESIGN | VARIABLES | LAYOUT
 
-COMMON: Options = {
+ROWS: Options = {
+    "level": _option(
+        "--level",
+        "with --subject, which variation to model (default: within, if subjects have several rows)",
+        choices=["within", "between", "total"],
+    ),
     "autocorrelation": _option(
         "--autocorrelation", "whether rows are a time series (default: tested)", "{yes,no}", type=_yes_or_no
     ),
+}
+COMMON: Options = ROWS | {
     "order": _several("--order", "the order of the groups (default: sorted)", "GROUP"),
     "reference": _option("--reference", "the group that is subtracted (default: the first)", "GROUP"),
-    "random_state": _option("--seed", "of folds, resamples and permutations (default: 0)", "N", type=int),
+    "random_state": _option("--seed", "of chains, folds, resamples and permutations (default: 0)", "N", type=int),
     "n_jobs": _option("--jobs", "threads (default: every core)", "N", type=int),
 }
 TUNING: Options = {
@@ -90,15 +97,25 @@ TUNING: Options = {
 }
 MODEL: Options = {
     "correlation": _option(
-        "--correlation", "default: pearson", choices=["pearson", "spearman", "kendall", "normal-scores", "polychoric"]
+        "--correlation",
+        "fit exactly these (default: Pearson's, which the default method guards against heavy tails)",
+        choices=["pearson", "spearman", "kendall", "normal-scores", "polychoric"],
     ),
+    "known_pairs": _option("--known-pairs", "prior knowledge: two columns of linked variables", "FILE", type=Path),
+    "penalty_weights": _option(
+        "--penalty-weights", "prior knowledge: a square table, lower for likelier edges", "FILE", type=Path
+    ),
+}
+EDGES: Options = {
+    "min_probability": _option("--min-probability", "keep the edges this probable (default: 0.5)", "X", type=float),
+    "fdr": _option("--fdr", "or keep as many as have this false discovery rate", "X", type=float),
+    "max_sweeps": _option("--max-sweeps", "sample at most this long for the chains to agree", "N", type=int),
+}
+PENALISED: Options = {
     "scale": _option(
         "--scale", "standardise in each group (default), together, or not", choices=["group", "pooled", "none"]
     ),
     "weights": _several("--weights", "sample_size (default), equal, or a number for each group", "W"),
-    "penalty_weights": _option(
-        "--penalty-weights", "a square table that multiplies --lambda1 pair by pair", "FILE", type=Path
-    ),
     "fuse_diagonal": _option("--no-fuse-diagonal", "fused and chain: leave the diagonal free", action="store_false"),
     "q": _option("--q", "node penalties: the norm, 1, 2 (default) or inf", "Q", type=float),
     "coupling": _option("--coupling", "simone", choices=["cooperative", "group", "intertwined"]),
@@ -107,6 +124,7 @@ MODEL: Options = {
     "features": _option("--features", "density-ratio", choices=["gaussian", "polynomial"]),
     "degree": _option("--degree", "of polynomial features (default: 4)", "N", type=int),
     "ridge": _option("--ridge", "density-ratio (default: 0.1)", "X", type=float),
+    "denominator": _option("--denominator", "density-ratio (default: the more spread out group)", "GROUP"),
     "epsilon": _option("--epsilon", "simule: the smaller, the more is shared", "X", type=float),
     "symmetric": _option("--textbook", "diff-clime: the form without symmetry", action="store_false"),
     "tol": _option("--tol", "the accuracy that the fit must prove", "X", type=float),
@@ -137,9 +155,9 @@ CLUSTER: Options = {"scheduler": _option("--scheduler", "run on the Dask cluster
 
 FLAGS = {
     name: flag
-    for options in (READING, COMMON, TUNING, MODEL, TESTING, MATRICES, EXTRAS, DRAWING, CLUSTER)
+    for options in (READING, COMMON, MODEL, EDGES, TUNING, PENALISED, TESTING, MATRICES, EXTRAS, DRAWING, CLUSTER)
     for name, (flag, _) in options.items()
-} | {"out": "--out", "subjects": "--subject"}
+} | {"out": "--out", "subjects": "--subject", "method": "--method"}
 
 
 def given(arguments: argparse.Namespace, options: Options) -> dict[str, Any]:

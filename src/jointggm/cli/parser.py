@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from jointggm import __version__
 from jointggm.cli import options
-from jointggm.cli.methods import METHODS
+from jointggm.registry import DEFAULT_METHOD, METHODS
 
 _READING = {
     "groups and design": options.DESIGN,
@@ -45,8 +45,14 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     _add_data(fit)
-    fit.add_argument("--method", choices=METHODS, default="group", metavar="NAME", help="see below (default: group)")
-    fitting = {"penalties": options.TUNING, "the estimator": options.MODEL, "further results": options.EXTRAS}
+    purpose = f"see below (default: {DEFAULT_METHOD}, or group with an option of the penalised methods)"
+    fit.add_argument("--method", choices=METHODS, default=argparse.SUPPRESS, metavar="NAME", help=purpose)
+    fitting = {
+        "any method": options.MODEL,
+        "the default method": options.EDGES,
+        "the penalised methods": options.TUNING | options.PENALISED,
+        "further results": options.EXTRAS,
+    }
     _add_options(fit, _READING | {"published matrices": options.MATRICES} | fitting | _RUNNING)
 
     purpose = "test which partial correlations differ between the groups"

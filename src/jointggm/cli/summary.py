@@ -7,8 +7,8 @@ import numpy as np
 from jointggm.cli.parser import escaped, with_flags
 from jointggm.errors import listing
 from jointggm.io.table import Table
-from jointggm.network import Network
 from jointggm.report import findings
+from jointggm.results.network import Network
 
 _MOST_GROUPS = 10
 
@@ -30,27 +30,37 @@ def describe_table(table: Table) -> list[str]:
 def describe_results(network: Network | None, tests: Network | None) -> list[str]:
     main = network or tests
     assert main is not None
-    lines = [*map(with_flags, main.info["notes"]), ""]
+    lines = [*map(with_flags, main.record.all_notes), ""]
     if network is not None:
-        lines += [findings.tuning(network), *findings.convergence(network), "", *_group_sizes(network), ""]
-    is_difference = "reference" in main.info
-    parts = [findings.what_is_shared(network)] if network and not is_difference else []
-    parts += [findings.what_differs(network, None)] if is_difference and tests else []
-    if len(main.info["n_samples"]) > 1:
-        parts.append(findings.what_differs(network, tests))
-        parts += [findings.what_changed_most(network, tests)] if parts[-1][1] else []
-    for sentence, examples in parts:
+        lines += [*findings.how_it_was_fitted(network), "", *_group_sizes(network), ""]
+    for sentence, examples in _findings(network, tests):
         lines += [sentence, *(f"  {example}" for example in examples)]
     cautions = [f"WARNING: {with_flags(caution)}" for caution in main.cautions().values()]
     return [*lines, *findings.chosen_nodes(main), *cautions, ""]
 
 
+def _findings(network: Network | None, tests: Network | None) -> list[findings.Finding]:
+    found = []
+    if network is not None:
+        if not network.is_difference:
+            found.append(findings.what_is_shared(network))
+            if len(network.groups) == 1:
+                return found
+        if tests is not None and (network.is_difference or network.record.posterior is not None):
+            found.append(findings.what_differs(network, None))
+    found.append(findings.what_differs(network, tests))
+    return [*found, findings.what_changed_most(network, tests)] if found[-1].examples else found
+
+
 def _group_sizes(network: Network) -> list[str]:
-    n_rows = {label: f"{count:,.0f}" for label, count in network.info["n_samples"].items()}
+    assert network.record.data is not None
+    n_rows = {label: f"{count:,.0f}" for label, count in network.record.data.n_samples.items()}
     counts = np.count_nonzero(network.weights, axis=0)
     n_edges = {str(group): f"{count:,}" for group, count in zip(network.groups, counts, strict=True)}
     labels = list(n_rows | n_edges)
     rows = [(label, n_rows.get(label, ""), n_edges.get(label, "")) for label in labels[:_MOST_GROUPS]]
     width = max(map(len, ["group", *labels[:_MOST_GROUPS]]))
     lines = [f"  {label:{width}} {size:>8} {edges:>8}" for label, size, edges in [("group", "rows", "edges"), *rows]]
-    return lines + [f"  and {len(labels) - len(rows)} more"] * (len(labels) > len(rows))
+    if len(labels) > len(rows):
+        lines.append(f"  and {len(labels) - len(rows)} more")
+    return lines

@@ -7,7 +7,7 @@ import numpy as np
 from jointggm.arrays import Bools, Floats
 from jointggm.runtime.lapack import log_determinant
 
-_THIN = 0.7  # Below this share of the usual count, a pair's noise would pass for an edge.
+THIN = 0.7  # Below this share of the usual count, a pair's noise would pass for an edge.
 _LEAST_EIGENVALUE = 1e-3
 
 
@@ -41,18 +41,11 @@ def _gappy(observed: Bools) -> Bools:
     return is_gappy
 
 
-def usual_count(counts: Floats, measured: Bools) -> float:
-    """The mean over the pairs of measured variables."""
-    counts = counts if measured.all() else counts[np.ix_(measured, measured)]
-    size = int(measured.sum())
-    return float(counts.sum() - counts.trace()) / (size * (size - 1)) if size > 1 else float(counts.sum())
-
-
 def temper(correlations: Floats, counts: Floats, usual: float) -> int:
     """Shrink the pairs that few rows have, until they are about as noisy as the rest. Returns their number."""
-    is_thin = (counts < _THIN * usual) & (correlations != 0.0)
+    is_thin = (counts < THIN * usual) & (correlations != 0.0)
     np.fill_diagonal(is_thin, False)
-    correlations[is_thin] *= np.sqrt(np.maximum(counts[is_thin] - 2.0, 0.0) / (_THIN * usual))
+    correlations[is_thin] *= np.sqrt(np.maximum(counts[is_thin] - 2.0, 0.0) / (THIN * usual))
     return int(is_thin.sum()) // 2
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jointggm.arrays import Ints
+from jointggm.data.rows import unmasked
 from jointggm.errors import InputError, listing
 
 ONLY_GROUP = "all"
@@ -16,12 +17,15 @@ ONLY_GROUP = "all"
 class Groups(NamedTuple):
     labels: np.ndarray
     is_ordered: bool  # Whether their order means something: it was given, or the labels are numbers.
+    are_bare_numbers: bool = False  # Whether they are numbers that the user has not declared to be categories.
 
 
 def encode_groups(y: Any, n_rows: int, order: Sequence[Any] | None = None) -> tuple[Groups, Ints]:
     """The groups, and each row's index among them. With no `y`, all rows are one group."""
     codes, labels = factorize(y, n_rows)
     groups, positions = order_groups(labels, _own_order(y, labels) if order is None else order)
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        groups = groups._replace(are_bare_numbers=False)
     return groups, np.argsort(positions)[codes]
 
 
@@ -30,7 +34,7 @@ def factorize(y: Any, n_rows: int, option: str = "y", noun: str = "group") -> tu
     if y is None:
         return np.zeros(n_rows, dtype=np.int64), np.array([ONLY_GROUP], dtype=object)
     # NumPy would turn a NaN in a list of words into the word "nan".
-    values = np.asarray(pd.Series(y) if isinstance(y, list | tuple) and np.ndim(y) == 1 else y)
+    values = np.asarray(pd.Series(y) if isinstance(y, list | tuple) and np.ndim(y) == 1 else unmasked(y))
     if values.shape not in ((n_rows,), (n_rows, 1)):
         raise InputError(
             f"{option} must hold one {noun} label for each of the {n_rows} rows, but has shape {values.shape}."
@@ -49,7 +53,7 @@ def order_groups(labels: np.ndarray, order: Sequence[Any] | None) -> tuple[Group
         numbers = _as_numbers(labels)
         keys = [_natural_key(str(label)) for label in labels] if numbers is None else numbers
         positions = np.array(sorted(range(len(labels)), key=lambda k: (keys[k], str(labels[k]))))
-        return Groups(labels[positions], numbers is not None), positions
+        return Groups(labels[positions], numbers is not None, numbers is not None), positions
     if isinstance(order, str) or not np.iterable(order):
         raise InputError(f"`order` must be a list of the group labels, not {order!r}.")
     index = {label: k for k, label in enumerate(labels)}

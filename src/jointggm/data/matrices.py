@@ -10,7 +10,7 @@ import pandas as pd
 from jointggm.arrays import Floats
 from jointggm.correlations.pairwise import repair
 from jointggm.data.groups import order_groups
-from jointggm.data.rows import column_names, default_names
+from jointggm.data.rows import column_names, default_names, unmasked
 from jointggm.data.summary import Summary, fitted_scales, unmeasured_notes
 from jointggm.errors import InputError, listing
 from jointggm.runtime.lapack import log_determinant
@@ -19,32 +19,19 @@ ROUNDING = 1e-6  # In a correlation. Single precision and six printed digits sta
 _PRINTED = 0.01  # What two printed decimals can do to an eigenvalue, over the root of the size.
 
 
-def summarise_covariances(
-    covariances: Any, n_samples: Any, order: Sequence[Any] | None, scale: str | None
-) -> tuple[Summary, bool]:
-    """The summary, and whether the matrices came with names."""
-    if not isinstance(covariances, Mapping):
-        is_stack = isinstance(covariances, list | tuple | np.ndarray) and all(
-            np.ndim(part) == 2 for part in covariances
-        )
-        covariances = dict(enumerate(covariances if is_stack else [covariances]))
-    if not covariances:
-        raise InputError("There must be at least one covariance matrix.")
-    labels = pd.Series(list(covariances)).to_numpy()
-    given = list(covariances.values())
-    names = column_names(given[0])
-    variables = names or default_names(len(given[0]) if hasattr(given[0], "__len__") else 1)
-    if names and all(isinstance(matrix, pd.DataFrame) for matrix in given):
-        variables = list(dict.fromkeys(name for matrix in given for name in column_names(matrix) or []))
-        given = [_among(variables, matrix, label) for matrix, label in zip(given, labels, strict=True)]
+def summarise_covariances(covariances: Any, n_samples: Any, order: Sequence[Any] | None, scale: str | None) -> Summary:
+    by_label = labelled_matrices(covariances)
+    labels = pd.Series(list(by_label)).to_numpy()
     groups, positions = order_groups(labels, order)
     counts = by_group(n_samples, labels, "n_samples")[positions]
     if (counts < 2).any():
         raise InputError(f"`n_samples` must be at least 2, and is not for {listing(groups.labels[counts < 2])}.")
+    variables, given = _aligned(by_label)
     titles = [f"The covariance of group {str(label)!r}" for label in groups.labels]
     stack = np.array([square_matrix(given[k], variables, title) for k, title in zip(positions, titles, strict=True)])
     for matrix, title in zip(stack, titles, strict=True):
         _check_entries(matrix, variables, title)
+
     variances = stack.diagonal(axis1=1, axis2=2).copy()
     scales = fitted_scales(variances, counts, scale, variables)
     measured = variances > 0.0
@@ -55,10 +42,41 @@ def summarise_covariances(
         matrix[~is_measured, ~is_measured] = 1.0
         notes += _make_definite(matrix, variables, title)
         matrix[:] = (matrix + matrix.T) / np.outer(2.0 * factors, factors)
-    variances = stack.diagonal(axis1=1, axis2=2).copy()
     return Summary(
-        variables, groups, counts, counts, scales, variances, measured, stack, notes=tuple(notes)
-    ), names is not None
+        variables=variables,
+        groups=groups,
+        scale=scale,
+        correlation="pearson",
+        n_samples=counts,
+        n_effective=counts,
+        scales=scales,
+        variances=stack.diagonal(axis1=1, axis2=2).copy(),
+        deviations=np.sqrt(np.where(measured, variances, 1.0)),
+        measured=measured,
+        source=stack,
+        notes=tuple(notes),
+    )
+
+
+def labelled_matrices(covariances: Any) -> Mapping[Any, Any]:
+    """One matrix, a stack or a list of them, or a mapping, as a mapping from the groups' labels."""
+    if not isinstance(covariances, Mapping):
+        is_sequence = isinstance(covariances, list | tuple | np.ndarray)
+        is_stack = is_sequence and all(np.ndim(part) == 2 for part in covariances)
+        covariances = dict(enumerate(covariances if is_stack else [covariances]))
+    if not covariances:
+        raise InputError("There must be at least one covariance matrix.")
+    return dict(covariances)
+
+
+def _aligned(by_label: Mapping[Any, Any]) -> tuple[list[str], list[Any]]:
+    """The variables, and the matrices. Data frames may each have variables of their own."""
+    given = list(by_label.values())
+    if not all(isinstance(matrix, pd.DataFrame) for matrix in given):
+        size = len(given[0]) if hasattr(given[0], "__len__") else 1
+        return column_names(given[0]) or default_names(size), given
+    variables = list(dict.fromkeys(name for matrix in given for name in column_names(matrix) or []))
+    return variables, [_among(variables, matrix, label) for label, matrix in by_label.items()]
 
 
 def _among(variables: list[str], matrix: pd.DataFrame, label: Any) -> pd.DataFrame:
@@ -84,7 +102,7 @@ def by_group(numbers: Any, labels: np.ndarray, option: str) -> Floats:
 def square_matrix(matrix: Any, variables: list[str], title: str) -> Floats:
     """A matrix with a row and a column for each variable. A data frame is matched to them by name."""
     try:
-        values = np.asarray(matrix, dtype=np.float64)
+        values = np.asarray(unmasked(matrix), dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{title} must be a matrix of numbers.") from None
     if values.shape != (len(variables), len(variables)) or not variables:

@@ -1,35 +1,40 @@
 """Centres and scales one group's columns."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from jointggm.arrays import Bools, Floats
-from jointggm.data.covariates import regress_out
+from jointggm.data.covariates import Covariates, regress_out
 from jointggm.runtime.jit import kernel
 
 _HALF_ULP = 2.0**-53
 
 
-def standardise(rows: Floats, design: Floats | None = None) -> tuple[Bools | None, Floats, Floats, int]:
-    """Overwrite `rows`, whose NaN become zeros.
+class Standardised(NamedTuple):
+    rows: Floats  # Zero where missing.
+    observed: Bools | None  # None if no column that varies has a gap.
+    means: Floats
+    variances: Floats  # Of the residuals, and zero for a constant.
+    n_spent: int  # The degrees of freedom that the covariates took.
 
-    Returns the observed cells, or None if no column that varies has a gap; the means; the variances, which are zero
-    for a constant; and the degrees of freedom that `design` took.
-    """
+
+def standardise(rows: Floats, covariates: Covariates | None = None) -> Standardised:
+    """`rows` are overwritten."""
     missing = np.isnan(rows)
     counts, means, variances = np.zeros((3, rows.shape[1]))
-    spent = 0
     _centre(rows, counts, means, variances)
     observed = None if counts.min() == len(rows) else ~missing
-    if design is not None and np.isfinite(variances).all():
-        spent = regress_out(rows, observed, design)
+    n_spent = 0
+    if covariates is not None and np.isfinite(variances).all():
+        n_spent = regress_out(rows, observed, covariates)
         left = np.einsum("ni,ni->i", rows, rows) / np.maximum(counts, 1.0)
         variances = np.where((variances > 0.0) & (left > 1e-16 * variances), left, 0.0)
     with np.errstate(invalid="ignore"):
         rows *= np.where(variances > 0.0, variances, np.inf) ** -0.5
     is_whole = observed is None or (counts[variances > 0.0] == len(rows)).all()
-    return None if is_whole else observed, means, variances, spent
+    return Standardised(rows, None if is_whole else observed, means, variances, n_spent)
 
 
 @kernel

@@ -5,31 +5,28 @@ from functools import cached_property
 import numpy as np
 
 from jointggm.arrays import Bools, Ints
-from jointggm.data.sample import Sample
+from jointggm.data.design import Design, Sample
 
 
 class Units:
     """Units that span the same groups form a stratum, and every resample keeps the sizes of the strata."""
 
-    def __init__(self, sample: Sample, block_length: int, least: int = 2) -> None:
+    def __init__(self, design: Design, block_length: int, least: int = 2) -> None:
         """Subjects are the units if each group has at least `least` of them."""
-        self.codes = sample.codes
-        members = sample.members()
-        self.kind = "rows"
-        self.of_row = np.arange(len(sample.codes))
-        if sample.subjects is not None and min(len(sample.runs(rows)) for rows in members) >= least:
+        self.codes = design.codes
+        self.n_groups = len(design.members)
+        n_series = min(len(design.series_starts(members)) for members in design.members)
+        if design.subjects is not None and n_series >= least:
             self.kind = "subjects"
-            self.of_row = np.unique(sample.subjects, return_inverse=True)[1]
+            self.of_row = np.unique(design.subjects, return_inverse=True)[1]
         elif block_length > 1:
             self.kind = "blocks"
-            count = 0
-            for series in (rows[run] for rows in members for run in sample.runs(rows)):
-                n_blocks = min(max(len(series) // block_length, least), len(series))
-                self.of_row[series] = count + np.arange(len(series)) * n_blocks // len(series)
-                count = count + n_blocks
+            self.of_row = _blocks(design, block_length, least)
+        else:
+            self.kind = "rows"
+            self.of_row = np.arange(len(design.codes))
         self.lengths = np.bincount(self.of_row)
-        self.n_groups = len(members)
-        self.cells, self.cell_of_row = np.unique(self.of_row * self.n_groups + sample.codes, return_inverse=True)
+        self.cells, self.cell_of_row = np.unique(self.of_row * self.n_groups + design.codes, return_inverse=True)
 
     @cached_property
     def strata(self) -> list[Ints]:
@@ -45,16 +42,18 @@ class Units:
     def is_paired(self) -> bool:
         return len(self.cells) > len(self.lengths)
 
-    def bootstrap(self, rng: np.random.Generator) -> Ints:
-        """Rows, drawn unit by unit with replacement."""
+    def bootstrap(self, sample: Sample, rng: np.random.Generator) -> Sample:
+        """The units drawn with replacement. A subject that is drawn twice counts as two."""
         drawn = np.concatenate([units[rng.integers(len(units), size=len(units))] for units in self.strata])
         if self.kind == "rows":
-            return drawn
+            return sample.take(drawn)
         lengths = self.lengths[drawn]
         firsts = np.cumsum(self.lengths) - self.lengths
-        within = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-        rows: Ints = np.argsort(self.of_row, kind="stable")[np.repeat(firsts[drawn], lengths) + within]
-        return rows
+        offsets = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        resample = sample.take(np.argsort(self.of_row, kind="stable")[np.repeat(firsts[drawn], lengths) + offsets])
+        if self.kind == "blocks":
+            return resample
+        return resample.with_design(subjects=np.repeat(np.arange(len(drawn)), lengths))
 
     def subsample(self, share: float, rng: np.random.Generator) -> Bools:
         """Whether each row is among a share of the units."""
@@ -88,3 +87,15 @@ class Units:
         """Each row's group under such a permutation."""
         codes: Ints = (self.cells % self.n_groups)[self.shuffle(rng)][self.cell_of_row]
         return codes
+
+
+def _blocks(design: Design, block_length: int, least: int) -> Ints:
+    """Each row's block: a stretch of one series, which is cut into at least `least` of them."""
+    blocks = np.empty(len(design.codes), dtype=np.int64)
+    count = 0
+    for members in design.members:
+        for series in np.split(members, design.series_starts(members)[1:]):
+            n_blocks = min(max(len(series) // block_length, least), len(series))
+            blocks[series] = count + np.arange(len(series)) * n_blocks // len(series)
+            count += n_blocks
+    return blocks

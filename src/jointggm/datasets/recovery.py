@@ -8,7 +8,7 @@ import numpy as np
 from jointggm import options
 from jointggm.arrays import Bools
 from jointggm.errors import InputError
-from jointggm.network import Network
+from jointggm.results.network import Network
 
 
 class Recovery(NamedTuple):

@@ -1,1 +1,1 @@
-"""The scikit-learn estimators. Each turns a summary of the data into a `Network`."""
+"""The scikit-learn classes: parameters, docstrings and attributes. The work is done in `jointggm.analysis`."""

@@ -1,48 +1,14 @@
 """CLIME and SIMULE."""
 
-from typing import Any
-
-import numpy as np
-
-from jointggm import options
-from jointggm.arrays import Floats, SparseStack
-from jointggm.correlations.gram import strongest
-from jointggm.data.summary import Summary
-from jointggm.errors import NoEstimate, listing
+from jointggm.arrays import Floats
 from jointggm.estimators.base import parameters
-from jointggm.estimators.linear_program import LinearProgramEstimator
-from jointggm.estimators.precision import PrecisionEstimator, definiteness
-from jointggm.network import Network
-from jointggm.runtime.threads import Progress, Team
-from jointggm.selection.family import Plane
-from jointggm.solvers.clime.columns import solve_columns
-from jointggm.solvers.clime.mirror import smaller_of_mirrored
-from jointggm.solvers.clime.outcome import Entries
-
-
-class _ColumnEstimator(LinearProgramEstimator, PrecisionEstimator):
-    def _plane(self, summary: Summary) -> Plane:
-        """A column's first edge comes when its diagonal entry, 1 − λ, times a correlation passes λ."""
-        _refuse_twins(summary)
-        largest = min(strongest(summary.covariances, 1.0 / summary.variances.max(axis=1)), 1.0)
-        return Plane(largest / (1.0 + largest), summary.densest())
-
-
-def _refuse_twins(summary: Summary) -> None:
-    if strongest(summary.covariances, 1.0 / summary.variances.min(axis=1)) < 0.999:
-        return  # Looking for the pair takes several p×p arrays.
-    for label, matrix, variances in zip(summary.groups.labels, summary.covariances, summary.variances, strict=True):
-        twins = np.argwhere(np.triu(matrix**2 >= (1.0 - 1e-12) * np.outer(variances, variances), 1))
-        if len(twins):
-            raise NoEstimate(
-                f"{listing(summary.variables[i] for i in twins[0])} are perfectly correlated in group "
-                f"{str(label)!r}, so this method has no solution with any edge. Leave one of them out, or use "
-                "the joint graphical lasso."
-            )
+from jointggm.estimators.penalised import LinearProgramEstimator
+from jointggm.estimators.precision import PrecisionEstimator
+from jointggm.models.clime import ClimeModel, SimuleModel
 
 
 @parameters
-class Clime(_ColumnEstimator):
+class Clime(LinearProgramEstimator, PrecisionEstimator):
     """Each group's sparsest approximate inverse of its covariance (Cai, Liu and Luo 2011).
 
     For each group and column j, minimises ``‖u‖₁`` subject to ``‖S u − e_j‖∞ ≤ λ1``. Of two mirrored entries
@@ -77,21 +43,11 @@ class Clime(_ColumnEstimator):
     True
     """
 
-    def _usable(self, summary: Summary) -> Summary:
-        return summary
-
-    def _solve(
-        self, summary: Summary, lambdas: Floats, weights: Floats | None, team: Team, progress: Progress
-    ) -> list[Entries]:
-        return solve_columns(summary.covariances, lambdas, None, weights, self.max_iter, team, progress)
-
-    def _present(self, summary: Summary, entries: Entries, info: dict[str, Any]) -> Network:
-        precision = smaller_of_mirrored(entries, *summary.scales.shape)
-        return self._precision_network(summary, precision, info | definiteness(precision, summary))
+    model_type = ClimeModel
 
 
 @parameters
-class Simule(_ColumnEstimator):
+class Simule(LinearProgramEstimator, PrecisionEstimator):
     """Precision matrices that are a shared part plus an individual part (Wang, Singh and Qi 2017).
 
     For each column j, minimises ``Σ_k ‖u_k‖₁ + ε K ‖s‖₁`` subject to ``‖S_k (u_k + s) − e_j‖∞ ≤ λ1`` in every
@@ -123,37 +79,14 @@ class Simule(_ColumnEstimator):
     ((30, 30), (3, 30, 30))
     """
 
+    model_type = SimuleModel
+
     epsilon: float = 0.45
 
     @property
     def shared_(self) -> Floats:
-        return self._built("shared", lambda: self.network_.stack("shared").only(0).to_dense()[0])
+        return self._built("shared", lambda network: network.stack("shared").only(0).to_dense()[0])
 
     @property
     def individual_(self) -> Floats:
-        return self._built("individual", lambda: self.network_.stack("individual").to_dense())
-
-    def _solve(
-        self, summary: Summary, lambdas: Floats, weights: Floats | None, team: Team, progress: Progress
-    ) -> list[Entries]:
-        epsilon = options.number("epsilon", self.epsilon, positive=True)
-        return solve_columns(summary.covariances, lambdas, epsilon, weights, self.max_iter, team, progress)
-
-    def _present(self, summary: Summary, entries: Entries, info: dict[str, Any]) -> Network:
-        n_groups, size = summary.scales.shape
-        pairs, values, diagonal = layers = smaller_of_mirrored(entries, n_groups + 1, size, add_last=True)
-        precision = layers._replace(values=values[:, :-1], diagonal=diagonal[:-1])
-        shared = layers._replace(values=values[:, [-1] * n_groups], diagonal=diagonal[[-1] * n_groups])
-        individual = SparseStack(pairs, precision.values - shared.values, precision.diagonal - shared.diagonal)
-        info = info | {"epsilon": float(self.epsilon), "fuses": True} | definiteness(precision, summary)
-        return self._precision_network(summary, precision, info, shared=shared, individual=individual)
-
-    def _parts(self, network: Network, precision: SparseStack) -> dict[str, SparseStack]:
-        """Where there was a shared part, it is now the median of the groups."""
-        pairs, values, diagonal = precision
-        common = np.where(network.edge_values["shared"], np.median(values, axis=1, keepdims=True), 0.0)
-        own = np.where(network.node_values["shared"], np.median(diagonal, axis=0), 0.0)
-        return {
-            "shared": SparseStack(pairs, common, own),
-            "individual": SparseStack(pairs, values - common, diagonal - own),
-        }
+        return self._built("individual", lambda network: network.stack("individual").to_dense())

@@ -1,21 +1,9 @@
 """Differential CLIME."""
 
-from typing import Any
-
-import numpy as np
-
-from jointggm import options
-from jointggm.arrays import Floats
-from jointggm.data.summary import Summary
 from jointggm.estimators.base import parameters
 from jointggm.estimators.difference import DifferenceEstimator
-from jointggm.estimators.linear_program import LinearProgramEstimator
-from jointggm.network import Network
-from jointggm.runtime.threads import Progress, Team
-from jointggm.solvers.clime.difference import solve_difference
-from jointggm.solvers.clime.mirror import smaller_of_mirrored
-from jointggm.solvers.clime.outcome import Entries
-from jointggm.solvers.clime.sandwich import Sandwich
+from jointggm.estimators.penalised import LinearProgramEstimator
+from jointggm.models.differential_clime import DifferentialClimeModel
 
 
 @parameters
@@ -58,19 +46,6 @@ class DifferentialClime(LinearProgramEstimator, DifferenceEstimator):
     ['ill minus well']
     """
 
+    model_type = DifferentialClimeModel
+
     symmetric: bool = True
-
-    def _solve(
-        self, summary: Summary, lambdas: Floats, weights: Floats | None, team: Team, progress: Progress
-    ) -> list[Entries]:
-        reference, case = (summary.covariances[k] for k in self._roles(summary))
-        operator = Sandwich(reference, case, options.flag("symmetric", self.symmetric))
-        return solve_difference(operator, lambdas, weights, self.max_iter, team, progress)
-
-    def _present(self, summary: Summary, entries: Entries, info: dict[str, Any]) -> Network:
-        if self.symmetric:  # Only the upper triangle was solved for.
-            layers, rows, columns, values, *rest = entries
-            both = np.tile(layers, 2), np.append(rows, columns), np.append(columns, rows), np.tile(values, 2)
-            entries = Entries._make([*both, *rest])
-        delta = smaller_of_mirrored(entries, 1, len(summary.variables))
-        return self._difference_network(summary, delta, info | {"symmetric": bool(self.symmetric)})

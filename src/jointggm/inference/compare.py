@@ -1,23 +1,48 @@
 """`compare`."""
 
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from jointggm import options
+from jointggm.correlations.gram import Gram
+from jointggm.data.correlating import FROM_ROWS, Correlations, gap_notes, pair_share
+from jointggm.data.describing import DesignOptions, describe
+from jointggm.data.design import Sample
 from jointggm.data.groups import plain_labels
-from jointggm.data.preparation import FROM_ROWS, Recipe, summarise
-from jointggm.data.sample import check_group_sizes, make_sample
+from jointggm.data.preparation import Preparation, summarise, transform_groups
+from jointggm.data.summary import Summary
 from jointggm.data.units import Units
 from jointggm.errors import InputError, listing
-from jointggm.inference.comparison import Comparison
 from jointggm.inference.estimates import RowEstimates, SubjectEstimates, pooled_rows
 from jointggm.inference.permutations import Estimator, permute
-from jointggm.journal import Journal
+from jointggm.results.comparison import Comparison
+from jointggm.results.records import Record
 from jointggm.runtime import memory
-from jointggm.runtime.progress import working
+from jointggm.runtime.runner import Runner
+from jointggm.runtime.threads import Team
 
 MAX_VARIABLES = 7000
 LEAST_ROWS = 6
+_ONE_SUBJECT = "A group has only one subject, so the test is of these subjects, and not of their populations."
 _REMEDY = "For the test, they were drawn from regressions on the pooled rows"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestOptions:
+    """The fields are the parameters of `compare` of these names."""
+
+    correlation: str = "normal-scores"
+    reference: Any = None
+    alpha: float = 0.05
+    n_permutations: int | None = None
+
+    def __post_init__(self) -> None:
+        options.choice("correlation", self.correlation, FROM_ROWS)
+        options.share("alpha", self.alpha)
+        if self.n_permutations is not None:
+            options.count("n_permutations", self.n_permutations)
 
 
 def compare(
@@ -27,6 +52,7 @@ def compare(
     subjects: Any = None,
     covariates: Any = None,
     correlation: str = "normal-scores",
+    level: str = "auto",
     autocorrelation: Any = "auto",
     reference: Any = None,
     order: Any = None,
@@ -56,8 +82,8 @@ def compare(
         The false discovery rate that the summaries use, and one minus the level of the intervals.
     n_permutations : int, optional
         The default is 499, or 199 for more than 500 variables.
-    autocorrelation, order, checkpoint, random_state, n_jobs, progress
-        As for `JointGraphicalLasso`.
+    level, autocorrelation, order, checkpoint, random_state, n_jobs, progress
+        As for `JointSpikeSlab`.
 
     Examples
     --------
@@ -67,52 +93,82 @@ def compare(
     >>> result.p_value < 0.01, len(result.edges)
     (True, 190)
     """
-    recipe = Recipe("group", options.choice("correlation", correlation, FROM_ROWS), autocorrelation)
-    alpha = options.share("alpha", alpha)
-    seed = options.seed(random_state)
-    sample = make_sample(X, y, order, subjects, covariates)
-    labels = sample.groups.labels
+    given = TestOptions(correlation=correlation, reference=reference, alpha=alpha, n_permutations=n_permutations)
+    design = DesignOptions(order=order, level=level, autocorrelation=autocorrelation)
+    runner = Runner(checkpoint=checkpoint, random_state=random_state, n_jobs=n_jobs, progress=progress)
+    comparison = compare_sample(describe(X, y, subjects, covariates, design), given, runner)
+    runner.discard_checkpoints()
+    return comparison
+
+
+def compare_sample(sample: Sample, given: TestOptions, runner: Runner) -> Comparison:
+    _check(sample, given)
+    design = sample.design
+    labels = design.groups.labels
+    count = int(given.n_permutations or (499 if len(sample.variables) <= 500 else 199))
+    with runner.working("Permuting") as (team, progress):
+        summary = _summary_of_rows(sample, given.correlation, team)
+        variables = [name for name, is_kept in zip(sample.variables, summary.measured[0], strict=True) if is_kept]
+        if len(variables) < 2:
+            raise InputError("A comparison needs at least two variables that vary in every group.")
+        units = Units(design, summary.block_length)
+        estimator = _estimator(summary, units, runner.seed, team)
+        checkpoints = runner.checkpoints("compare", sample.contents, given.correlation)
+        observed = estimator(None)
+        null = permute(estimator, observed, len(variables), count, runner.seed, checkpoints, team, progress)
+    record = Record(notes=summary.notes, data=summary.record)
+    if units.kind != "subjects" and design.subjects is not None:
+        record = record.with_notes(_ONE_SUBJECT)
+    return Comparison(
+        variables,
+        plain_labels(labels),
+        observed,
+        null,
+        record,
+        reference=0 if given.reference is None else list(labels).index(given.reference),
+        alpha=float(given.alpha),
+        n_permutations=count,
+        units=units.kind,
+        paired=units.is_paired,
+    )
+
+
+def _check(sample: Sample, given: TestOptions) -> None:
+    labels = sample.design.groups.labels
     size = len(sample.variables)
-    count = options.count("n_permutations", (499 if size <= 500 else 199) if n_permutations is None else n_permutations)
     if len(labels) < 2:
         raise InputError("A comparison needs at least two groups, and the rows are all in one.")
-    if reference is not None and reference not in list(labels):
-        raise InputError(f"`reference` is {reference!r}, but the groups are {listing(labels)}.")
+    if given.reference is not None and given.reference not in list(labels):
+        raise InputError(f"`reference` is {given.reference!r}, but the groups are {listing(labels)}.")
     if size > MAX_VARIABLES:
         raise InputError(
             f"A comparison has a row for each pair, so its limit is {MAX_VARIABLES:,} variables, not {size:,}."
         )
-    check_group_sizes(sample, LEAST_ROWS)
-    with working(n_jobs, progress, "Permuting") as (team, report):
-        summary = summarise(sample, recipe, team, _REMEDY).with_common_variables()
-        variables = [name for name, is_kept in zip(sample.variables, summary.measured[0], strict=True) if is_kept]
-        if len(variables) < 2:
-            raise InputError("A comparison needs at least two variables that vary in every group.")
-        units = Units(sample, summary.block_length)
-        is_by_subject = sample.is_series and units.kind == "subjects"
-        n_layers = len(units.cells) if is_by_subject else len(labels)
-        memory.require(
-            4.0 * size**2 * ((team.size + 1) * (4 * n_layers + 14)),
-            f"Comparing {size:,} variables in {len(labels):,} groups",
-        )
-        rows = pooled_rows(sample, summary, seed)
-        estimator: Estimator = (
-            SubjectEstimates(rows, sample, summary, units, team)
-            if is_by_subject
-            else RowEstimates(rows, sample, summary, units, is_ranked=correlation != "pearson")
-        )
-        journal = Journal(checkpoint, "compare", sample, recipe, seed)
-        observed = estimator(None)
-        null = permute(estimator, observed, len(variables), count, seed, journal, team, report)
-    journal.discard()
-    info: dict[str, Any] = summary.facts() | {"correlation": correlation, "alpha": alpha, "n_permutations": count}
-    info |= {"units": units.kind, "paired": units.is_paired}
-    if units.kind != "subjects" and sample.subjects is not None:
-        info["notes"].append(
-            "A group has only one subject, so the test is of these subjects, and not of their populations."
-        )
-    baseline = 0 if reference is None else list(labels).index(reference)
-    return Comparison(variables, plain_labels(labels), observed, null, baseline, info)
+    sample.design.require_rows(LEAST_ROWS)
+
+
+def _summary_of_rows(sample: Sample, correlation: str, team: Team) -> Summary:
+    """The test works on the rows, so no correlation matrix is formed or repaired."""
+    preparation = Preparation(correlation=correlation)
+    groups = transform_groups(sample, preparation, team)
+    unformed = Gram([group.rows for group in groups], np.ones((len(groups), len(sample.variables))))
+    efficiencies = np.array([pair_share(group) for group in groups])
+    correlations = Correlations(unformed, efficiencies, gap_notes(groups, _REMEDY))
+    return summarise(sample, preparation, groups, correlations).with_common_variables()
+
+
+def _estimator(summary: Summary, units: Units, seed: int, team: Team) -> Estimator:
+    design = summary.design
+    assert design is not None
+    size = len(summary.variables)
+    is_by_subject = design.level == "within" and units.kind == "subjects"
+    n_layers = len(units.cells) if is_by_subject else summary.n_groups
+    n_bytes = 4.0 * size**2 * (team.size + 1) * (4 * n_layers + 14)
+    memory.require(n_bytes, f"Comparing {size:,} variables in {summary.n_groups:,} groups")
+    rows = pooled_rows(design, summary, seed)
+    if is_by_subject:
+        return SubjectEstimates(rows, design, summary, units, team)
+    return RowEstimates(rows, design, summary, units, is_ranked=summary.correlation != "pearson")
 
 
 def is_quick(shape: tuple[int, int], n_groups: int) -> bool:

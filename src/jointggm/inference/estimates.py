@@ -1,7 +1,5 @@
 """Each group's estimates and their variances, for the data as they are or under a permutation of the design."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import chdtri
 
@@ -9,7 +7,7 @@ from jointggm.arrays import Floats, Ints
 from jointggm.correlations.ranks import Ranking
 from jointggm.data.covariates import basis_of, regress_out
 from jointggm.data.dependence import serial_inflation
-from jointggm.data.sample import Sample
+from jointggm.data.design import Design
 from jointggm.data.summary import Summary
 from jointggm.data.units import Units
 from jointggm.errors import InputError
@@ -24,38 +22,16 @@ from jointggm.inference.partial import (
     variances_of,
     with_pairs,
 )
+from jointggm.results.pair_tests import Estimates, heterogeneity
 from jointggm.runtime.threads import Team
 
 _BEYOND_DOUBT = 1e-5  # Sets change only if the groups surely differ. By chance, it would raise false alarms.
 _EXACT_RANKS = 150  # From so many rows on, ranking adds next to no noise.
 
 
-class Estimates(NamedTuple):
-    """Of shape (K, n_pairs), on Fisher's scale. The permutations calibrate any factor that all variances share."""
-
-    values: Floats
-    variances: Floats
-
-
-def heterogeneity(estimates: Estimates) -> Floats:
-    """Cochran's Q: how far the groups lie from their weighted mean. For two it is the square of `contrast`."""
-    if len(estimates.values) == 2:
-        return contrast(estimates, 1, 0) ** 2
-    weights = 1.0 / estimates.variances
-    deviations = estimates.values - np.einsum("kn,kn->n", weights, estimates.values) / weights.sum(axis=0)
-    statistics: Floats = np.einsum("kn,kn,kn->n", weights, deviations, deviations)
-    return statistics
-
-
-def contrast(estimates: Estimates, case: int | Ints, reference: int | Ints) -> Floats:
-    values, variances = estimates
-    statistics: Floats = (values[case] - values[reference]) / np.sqrt(variances[case] + variances[reference])
-    return statistics
-
-
-def pooled_rows(sample: Sample, summary: Summary, seed: int) -> Floats:
-    """All groups' standardised rows in the sample's order, for the variables that all measure, with no gaps."""
-    places = np.argsort(np.concatenate(sample.members()))
+def pooled_rows(design: Design, summary: Summary, seed: int) -> Floats:
+    """All groups' standardised rows in the design's order, for the variables that all measure, with no gaps."""
+    places = np.argsort(np.concatenate(design.members))
     kept = summary.measured.all(axis=0)
     groups = summary.rows or []
     rows = np.ascontiguousarray(np.vstack(groups)[places][:, kept])
@@ -71,10 +47,10 @@ class RowEstimates:
     A permuted group goes through what an observed one did, and so loses as much to ranks and covariates.
     """
 
-    def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, is_ranked: bool) -> None:
+    def __init__(self, rows: Floats, design: Design, summary: Summary, units: Units, is_ranked: bool) -> None:
         self._rows = rows
         self._units = units
-        self._covariates = sample.covariates
+        self._covariates = design.covariates
         self._is_ranked = is_ranked
         self._upper = np.triu(np.ones((rows.shape[1],) * 2, dtype=bool), 1)
         self._sets = conditioning_sets(covariance(rows), summary.n_effective.sum(), summary.n_effective.min())
@@ -105,9 +81,9 @@ class RowEstimates:
             rows = Ranking.of(rows).normal_scores()
         if self._covariates is not None:
             rows -= rows.mean(axis=0)
-            count -= regress_out(rows, None, self._covariates[members])
+            count -= regress_out(rows, None, self._covariates.take(members))
         if self._units.kind == "blocks":
-            count /= serial_inflation(rows - rows.mean(axis=0), [slice(0, len(rows))])
+            count /= serial_inflation(rows - rows.mean(axis=0), np.zeros(1, dtype=np.int64))
         to_residuals, sizes, residuals = regress(rows, self._sets)
         values, raw = fisher_z(residuals, to_residuals)
         return values, variances_of(residuals, raw, sizes, count)
@@ -119,7 +95,7 @@ class SubjectEstimates:
     Pairing and the subjects' covariates are terms of a linear model, permuted as by Freedman and Lane (1983).
     """
 
-    def __init__(self, rows: Floats, sample: Sample, summary: Summary, units: Units, team: Team) -> None:
+    def __init__(self, rows: Floats, design: Design, summary: Summary, units: Units, team: Team) -> None:
         self.units = units
         self.n_groups = units.n_groups
         pooled = covariance(rows)
@@ -134,11 +110,8 @@ class SubjectEstimates:
         values = np.array(team.map(lambda own: estimate(rows[own]), series))
         owners, groups = np.divmod(units.cells, self.n_groups)
         terms = [np.equal.outer(owners, np.flatnonzero(np.bincount(owners) > 1)).astype(float)]
-        terms += (
-            []
-            if sample.covariates is None
-            else [np.array([sample.covariates[own].mean(axis=0) for own in series]).round(9)]
-        )
+        if design.covariates is not None:
+            terms.append(design.covariates.means_by(units.cell_of_row).columns)
         nuisance = basis_of(np.hstack(terms))
         self._members = np.equal.outer(np.arange(self.n_groups), groups).astype(float)
         self._model = basis_of(np.hstack([nuisance, self._members.T]))

@@ -5,43 +5,16 @@ below one over the number of permutations, which control of false discoveries am
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
-from jointggm.arrays import Floats, Ints
-from jointggm.inference.estimates import Estimates, contrast, heterogeneity
-from jointggm.journal import ARRAYS, Journal
+from jointggm.arrays import Floats
+from jointggm.results.pair_tests import Distribution, Estimates, Null, contrast, heterogeneity
+from jointggm.runtime.checkpoints import ARRAYS, Checkpoints
 from jointggm.runtime.jit import kernel
 from jointggm.runtime.threads import Progress, Team
 
 Estimator = Callable[[np.random.Generator | None], Estimates]
-_BIN = 0.002
-_N_BINS = 25_000  # Of the roots of the statistics.
-
-
-class Distribution(NamedTuple):
-    """Of a statistic's magnitude, over all pairs and permutations, the observed one included."""
-
-    counts: Ints
-
-    def p_values(self, roots: Floats) -> Floats:
-        tails = np.maximum(self.counts[::-1].cumsum()[::-1], 1)
-        p_values: Floats = tails[_bins(roots)] / tails[0]
-        return p_values
-
-    def critical(self, alpha: float) -> float:
-        """The least magnitude whose p-value is within `alpha`."""
-        return float(_BIN * np.count_nonzero(self.counts[::-1].cumsum() > alpha * self.counts.sum()))
-
-
-class Null(NamedTuple):
-    overall: Distribution
-    contrasts: Distribution  # Of one group against another.
-    p_value: float
-    node_scores: Floats
-    node_p_values: Floats
 
 
 def permute(
@@ -50,18 +23,18 @@ def permute(
     size: int,
     count: int,
     seed: int,
-    journal: Journal,
+    checkpoints: Checkpoints,
     team: Team,
     progress: Progress,
 ) -> Null:
     batches = [range(first, min(first + 20, count)) for first in range(0, count, 20)]
     steps = [(batch, batch) for batch in batches]
-    parts = journal.spread(
+    parts = checkpoints.spread(
         team, _permute_some, (estimator, size, seed), steps, ARRAYS, lambda: progress(1.0 / len(batches))
     )
     histograms, summaries = zip(_digest(observed, size, np.random.default_rng(seed)), *parts, strict=True)
     table = np.vstack(summaries)
-    p_values = rankdata(-table.round(9), method="max", axis=0) / len(table)
+    p_values = _shares_at_least(table.round(9))
     # A few large differences show in the largest statistic, and many small ones in the sum.
     least = p_values[:, :2].min(axis=1) + 1e-9 * p_values[:, :2].max(axis=1)
     overall, contrasts = np.sum(histograms, axis=0)
@@ -85,22 +58,21 @@ def _digest(estimates: Estimates, size: int, rng: np.random.Generator) -> list[n
     """The two histograms, and a row with the largest statistic, their mean, and each variable's mean."""
     statistics = heterogeneity(estimates)
     n_groups = len(estimates.values)
-    histograms = np.zeros((2, _N_BINS), dtype=np.int64)
-    nodes = np.zeros(size)
-    histograms[:] = _count(np.sqrt(statistics))
+    overall = Distribution.of(np.sqrt(statistics)).counts
+    contrasts = overall
     if n_groups > 2:
         order = rng.permutation(n_groups)
-        histograms[1] = sum(_count(contrast(estimates, order[k], order[k - 1])) for k in range(n_groups))
+        parts = [Distribution.of(contrast(estimates, order[k], order[k - 1])).counts for k in range(n_groups)]
+        contrasts = np.sum(parts, axis=0)
+    nodes = np.zeros(size)
     _sum_by_node(statistics, nodes)
-    return [histograms, np.append([statistics.max(), statistics.mean()], nodes / (size - 1))[None]]
+    return [np.array([overall, contrasts]), np.append([statistics.max(), statistics.mean()], nodes / (size - 1))[None]]
 
 
-def _count(roots: Floats) -> Ints:
-    return np.bincount(_bins(roots), minlength=_N_BINS)
-
-
-def _bins(roots: Floats) -> Ints:
-    return np.minimum(np.abs(roots) * (1.0 / _BIN), _N_BINS - 1).astype(np.int64)
+def _shares_at_least(table: Floats) -> Floats:
+    """For each entry, the share of its column that is as large."""
+    n_below = [np.searchsorted(np.sort(column), column) for column in table.T]
+    return (len(table) - np.array(n_below).T) / len(table)
 
 
 @kernel
@@ -115,12 +87,3 @@ def _sum_by_node(statistics: Floats, nodes: Floats) -> None:
             total += row[n]
         nodes[i] = nodes[i] + total
         first = first + len(others)
-
-
-def q_values(p_values: Floats, n_tests: int | None = None) -> Floats:
-    """Benjamini and Hochberg's. Tests that are counted in `n_tests` but not given have the p-value 1."""
-    order = np.argsort(p_values, kind="stable")
-    adjusted = np.empty_like(p_values)
-    scaled = p_values[order] * (n_tests or len(order)) / np.arange(1, len(order) + 1)
-    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1].clip(max=1.0)
-    return adjusted

@@ -6,7 +6,6 @@ the rest of it. Any other can be deleted.
 """
 
 import hashlib
-import io
 import json
 import os
 import re
@@ -32,13 +31,6 @@ _EARLIER = ".earlier"  # Within a staging folder, the files that are being repla
 def checksum(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def csv_bytes(table: pd.DataFrame) -> bytes:
-    """What `write_results` writes for this table."""
-    stream = io.BytesIO()
-    write_csv(table, stream)
-    return stream.getvalue()
 
 
 def read_record(folder: Path) -> dict[str, Any] | None:

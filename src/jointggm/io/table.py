@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jointggm import options
-from jointggm.data.sample import is_correlation_matrix
+from jointggm.data.mistakes import is_correlation_matrix
 from jointggm.errors import InputError, listing
 from jointggm.io import variables as cleaning
 from jointggm.io.blocks import Block

@@ -1,22 +1,23 @@
-"""The edge penalties. Each is one file with a class that follows `EdgePenalty`, and a line below."""
+"""The penalties of the joint graphical lasso. Each is a class in a file here, and a line in `jointggm.registry`."""
 
 from collections.abc import Callable
 
+from jointggm import registry
 from jointggm.penalties.base import EdgePenalty
-from jointggm.penalties.chain import Chain
-from jointggm.penalties.cooperative import Cooperative
-from jointggm.penalties.fused import Fused
 from jointggm.penalties.group import Group
+from jointggm.penalties.nodes import OnNodes
+from jointggm.penalties.traits import Traits
 
+_CLASSES = {name: registry.load(f"penalties.{entry.path}") for name, entry in registry.PENALTIES.items()}
 EDGE_PENALTIES: dict[str, Callable[[float], EdgePenalty]] = {
-    "group": Group,
-    "fused": Fused,
-    "chain": Chain,
-    "cooperative": Cooperative,
+    name: kind for name, kind in _CLASSES.items() if hasattr(kind, "prox")
 }
-NODE_PENALTIES = ("perturbed-node", "co-hub")  # These do not split by edge, and have their own solver.
-FUSING = {"fused", "chain", "perturbed-node"}  # These penalise differences, so they can apply to the diagonal too.
-ORDERED = {"chain"}  # These depend on the order of the groups.
+NODE_PENALTIES: dict[str, type[OnNodes]] = {name: kind for name, kind in _CLASSES.items() if name not in EDGE_PENALTIES}
+
+
+def traits_of(name: str) -> Traits:
+    traits: Traits = getattr(EDGE_PENALTIES.get(name, NODE_PENALTIES.get(name)), "traits", Traits)()
+    return traits
 
 
 def edge_penalty(name: str, strength: float) -> EdgePenalty:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from jointggm.arrays import Floats
 from jointggm.penalties.pair import fuse_pair
+from jointggm.penalties.traits import Traits
 from jointggm.runtime.jit import compiled_methods, inlined
 from jointggm.runtime.simd import load, maximum, minimum, splat
 
@@ -14,6 +15,10 @@ class Chain(NamedTuple):
     """φ(x) = strength · Σ_k |x_k − x_{k+1}|."""
 
     strength: float
+
+    @staticmethod
+    def traits() -> Traits:
+        return Traits(fuses=True, needs_order=True, balance=lambda n_groups, size, q: (n_groups**-0.5, 0.7))
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         if len(x) == 2:

@@ -3,8 +3,10 @@
 import math
 from typing import NamedTuple
 
+from jointggm import citations
 from jointggm.arrays import Floats
 from jointggm.penalties.group import add_group_shrinkage
+from jointggm.penalties.traits import Traits
 from jointggm.runtime.jit import compiled_methods
 
 
@@ -13,6 +15,10 @@ class Cooperative(NamedTuple):
     """φ(x) = strength · (‖max(x, 0)‖₂ + ‖max(−x, 0)‖₂)."""
 
     strength: float
+
+    @staticmethod
+    def traits() -> Traits:
+        return Traits(citation=citations.CHIQUET)
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         # Each x_k has the sign of linear_k, so the two signs are separate group problems.

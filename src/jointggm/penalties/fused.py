@@ -7,6 +7,7 @@ import numpy as np
 from jointggm.arrays import Floats, Ints
 from jointggm.penalties.base import soft_threshold
 from jointggm.penalties.pair import fuse_pair
+from jointggm.penalties.traits import Traits
 from jointggm.runtime.jit import compiled, compiled_methods, inlined
 from jointggm.runtime.simd import load, magnitude, maximum, minimum, splat
 from jointggm.runtime.sorting import sort_descending
@@ -23,6 +24,13 @@ class Fused(NamedTuple):
     """
 
     strength: float
+
+    @staticmethod
+    def traits() -> Traits:
+        def balance(n_groups: int, size: int, q: float) -> tuple[float, float]:
+            return n_groups**-0.5, 0.7 / max(n_groups - 1, 1)
+
+        return Traits(fuses=True, balance=balance, for_two_groups="chain")
 
     def prox(self, linear: Floats, curvature: Floats, l1: float, x: Floats, scratch: Floats) -> None:
         if len(x) == 2:

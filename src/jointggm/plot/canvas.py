@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import font_manager, pyplot
 
 from jointggm.errors import InputError, listing
-from jointggm.network import Network
+from jointggm.results.network import Network
 
 MOST_PANELS = 12
 

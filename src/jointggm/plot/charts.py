@@ -8,9 +8,9 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 from jointggm.errors import InputError
-from jointggm.inference.comparison import Comparison
 from jointggm.plot.canvas import chosen_groups, literal, network_of, note_cut, panels, printable
 from jointggm.report import style
+from jointggm.results.comparison import Comparison
 
 _DIVERGING = LinearSegmentedColormap.from_list("jointggm", [style.NEGATIVE, "white", style.POSITIVE])
 
@@ -44,7 +44,7 @@ def heatmaps(result: Any, groups: Any = None, *, ax: Any = None, most: int = 45)
         axis.set_yticks(ticks, [names[n] for n in ticks], **text)
         axis.tick_params(length=0)
     cut = f"\n({len(kept)} most connected of {len(strengths):,} variables)" * (len(kept) < len(strengths))
-    figure.colorbar(image, ax=axes, shrink=0.6, label=network.info.get("weight", "weight") + cut)
+    figure.colorbar(image, ax=axes, shrink=0.6, label=network.record.weight + cut)
     note_cut(figure, ax, groups, network)
     return figure
 
@@ -52,19 +52,12 @@ def heatmaps(result: Any, groups: Any = None, *, ax: Any = None, most: int = 45)
 def path(result: Any, *, ax: Any = None) -> Any:
     """The criterion against the number of edges, with a line for each branch of the search, and the chosen point."""
     network = network_of(result)
-    if "path" not in network.info:
-        raise InputError("The penalties were given, so there is no path. Leave `lambda1` out to have it chosen.")
+    if (search := network.record.search) is None:
+        raise InputError("No penalty was searched for, so there is no path. Leave `lambda1` out to have it chosen.")
     table = network.path().dropna(subset="criterion").astype({"n_edges": int})
     figure, (axis,) = panels(ax, 1, 6.0, 4.0)
     for (number, branch), marker in zip(table.groupby("branch"), "os^vD<>ph*" * 4, strict=False):
-        first = branch.iloc[0]
-        label = (
-            None
-            if "lambda2" not in table or table["branch"].nunique() == 1
-            else "λ1 = 0"
-            if not first["lambda1"]
-            else f"λ2 / λ1 = {first['lambda2'] / first['lambda1']:.2g}"
-        )
+        label = _branch_label(branch.iloc[0]) if table["branch"].nunique() > 1 else None
         axis.plot(
             branch["n_edges"],
             branch["criterion"],
@@ -75,10 +68,14 @@ def path(result: Any, *, ax: Any = None) -> Any:
         )
     chosen = table[table["chosen"]]
     axis.plot(chosen["n_edges"], chosen["criterion"], "o", ms=12, mfc="none", mec=style.NEGATIVE, mew=2, label="chosen")
-    axis.set(xlabel="linked pairs", ylabel=f"criterion ({network.info['selection']})")
+    axis.set(xlabel="linked pairs", ylabel=f"criterion ({search.selection})")
     axis.spines[["top", "right"]].set_visible(False)
     axis.legend(frameon=False, fontsize=9)
     return figure
+
+
+def _branch_label(point: Any) -> str:
+    return f"λ2 / λ1 = {point['lambda2'] / point['lambda1']:.2g}" if point["lambda1"] else "λ1 = 0"
 
 
 def ranking(result: Any, by: str | None = None, *, ax: Any = None, most: int = 20) -> Any:
@@ -88,8 +85,7 @@ def ranking(result: Any, by: str | None = None, *, ax: Any = None, most: int = 2
     """
     network = result.network() if isinstance(result, Comparison) else network_of(result)
     table = network.nodes()
-    alpha = network.info.get("alpha")
-    if is_tested := "p_value" in network.info:
+    if (test := network.record.test) is not None:
         table = table[["variable"]].assign(
             rewiring=network.node_values["_rewiring"][0], q_value=network.node_values["_q_value"][0]
         )
@@ -98,10 +94,10 @@ def ranking(result: Any, by: str | None = None, *, ax: Any = None, most: int = 2
         raise InputError(f"`by` must be a column of the table of nodes, such as 'rewiring', not {by!r}.")
     top = table.nlargest(most, by)[::-1]
     figure, (axis,) = panels(ax, 1, 5.5, 1.0 + 0.22 * len(top))
-    is_clear = top["q_value"] <= alpha if is_tested else np.ones(len(top), dtype=bool)
+    is_clear = top["q_value"] <= test.alpha if test else np.ones(len(top), dtype=bool)
     axis.barh(range(len(top)), top[by], color=np.where(is_clear, style.POSITIVE, "#BBBBBB"))
     axis.set_yticks(range(len(top)), [printable(name) for name in top["variable"]], **literal(9))
-    remark = f" (blue: q ≤ {alpha:g})" if is_tested else " (untested)" * (by == "rewiring")
+    remark = f" (blue: q ≤ {test.alpha:g})" if test else " (untested)" * (by == "rewiring")
     axis.set_xlabel(printable(by) + remark, **literal(10))
     axis.margins(y=0.01)
     axis.spines[["top", "right"]].set_visible(False)

@@ -10,11 +10,11 @@ from matplotlib.patheffects import withStroke
 
 from jointggm.arrays import Floats, Ints
 from jointggm.errors import InputError
-from jointggm.inference.comparison import Comparison
-from jointggm.network import Network
 from jointggm.plot.canvas import chosen_groups, literal, network_of, note_cut, panels, printable
 from jointggm.report import findings, style
 from jointggm.report.layout import colour_classes, describe_nodes
+from jointggm.results.comparison import Comparison
+from jointggm.results.network import PROBABLE, Network
 
 _MOST_EDGES = 3000
 _DASHED = (0, (3.0, 1.5))
@@ -72,7 +72,7 @@ def networks(
     _legend(
         figure,
         axes[-1] if ax is not None else None,
-        [f"{sign} {network.info.get('weight', 'weight')}" for sign in ("positive", "negative")],
+        [f"{sign} {network.record.weight}" for sign in ("positive", "negative")],
         marks,
     )
     _label(
@@ -95,25 +95,24 @@ def difference(
     labels: int = 60,
     seed: int = 0,
 ) -> Any:
-    """What differs: the pairs that a `Comparison` confirms, or else the estimate's differences, marked as untested.
+    """What differs: the pairs that a `Comparison` confirms, or the probable ones, or else all, marked as untested.
 
     `groups` names a reference and a case. Without it, more than two groups show each pair's range. The other
     parameters are as for `networks`.
     """
     network = result.network() if isinstance(result, Comparison) else network_of(result)
     values, title, signs = _differences(network, groups)
-    if "p_value" in network.info:
+    laid_out = network
+    if (test := network.record.test) is not None:
         values = values * findings.confirmed(network)
-        title = f"{title} (q ≤ {network.info['alpha']:g})"
+        title += f" (q ≤ {test.alpha:g})"
+        laid_out = Network(network.variables, [title], network.pairs, values[:, None])
+    elif (is_probable := network.probable_differences()) is not None:
+        values = values * is_probable
+        title += f" (probability ≥ {PROBABLE:g})"
     else:
         title += " (untested)"
-    marks = _nodes(
-        Network(network.variables, [title], network.pairs, values[:, None]) if "p_value" in network.info else network,
-        nodes,
-        color,
-        position,
-        seed,
-    )
+    marks = _nodes(laid_out, nodes, color, position, seed)
     figure, (axis,) = panels(ax, 1, 7.0, 7.0)
     _draw(axis, network.pairs, values, np.abs(values).max(initial=0.0), marks, title)
     _legend(figure, ax and axis, signs, marks)
@@ -122,15 +121,17 @@ def difference(
 
 
 def _differences(network: Network, groups: Any) -> tuple[Floats, str, list[str]]:
-    if "reference" in network.info:
+    if network.is_difference:
         return (
             network.weights[:, 0],
             printable(network.groups[0]),
-            [f"{sign} {network.info['weight']}" for sign in ("positive", "negative")],
+            [f"{sign} {network.record.weight}" for sign in ("positive", "negative")],
         )
     if groups is None and len(network.groups) > 2:
         return network.changes(), f"Range over {len(network.groups)} groups", ["range of the weights"]
-    sides = chosen_groups(network, groups)[:: -1 if groups is None and network.info.get("baseline") else 1]
+    sides = chosen_groups(network, groups)
+    if groups is None and network.record.test is not None and network.record.test.baseline:
+        sides = sides[::-1]
     if len(sides) != 2:
         raise InputError("A difference needs two `groups`: the reference, and then the case.")
     reference, case = (printable(network.groups[k]) for k in sides)

@@ -1,108 +1,100 @@
 """What a result says, in plain words. `tests` is a comparison's network."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from jointggm.arrays import Bools, Ints
 from jointggm.errors import listing
-from jointggm.network import Network
+from jointggm.results.network import PROBABLE, Network
+from jointggm.results.records import Certificate, PermutationTest, PosteriorRecord
 
-_MOST = 5
+_MOST_EXAMPLES = 5
+_RULES = {"default": "the default rule", "n_edges": "the number of edges"}
+_NOT_TESTED = (
+    "Untested. A penalty takes edges from a small group sooner than from a large one, so an edge that only some "
+    "groups show is no evidence of a difference. A comparison tests that."
+)
 
 
-def what_is_shared(network: Network) -> tuple[str, list[str]]:
-    """A sentence, and the strongest examples."""
-    counts = network.counts()
-    info = network.info
-    total = network.n_edges
-    if "reference" in info:
-        return "This method estimates only what differs, and not what is shared.", []
-    if not total:
-        return "No edge stands out from noise." if "selection" in info else "At these penalties there is no edge.", []
+class Finding(NamedTuple):
+    sentence: str
+    examples: tuple[str, ...] = ()
+
+
+def what_is_shared(network: Network) -> Finding:
+    if network.is_difference:
+        return Finding("This method estimates only what differs, and not what is shared.")
+    if not network.n_edges:
+        is_chosen = network.record.search is not None or network.record.posterior is not None
+        return Finding("No edge stands out from noise." if is_chosen else "At these penalties there is no edge.")
     means = network.weights.mean(axis=1)
-    is_common = network.statuses() == "shared"
-    if "variability" in network.edge_values:
-        common, varying = (np.count_nonzero(network.edge_values[name][:, 0]) for name in ("population", "variability"))
-        sentence = f"The population has {common:,} edges, and {varying:,} edges vary between subjects."
-    elif len(network.groups) > 1:
-        sentence = (
-            f"Of the {total:,} pairs that are linked in any group, {counts['shared']:,} are linked in "
-            f"{'both' if len(network.groups) == 2 else 'all'}, with one sign."
-        )
-    else:
-        sentence = f"There is one group, with {total:,} edges."
-    return sentence, [f"{_name(network, n)}: {means[n]:+.2f}" for n in _largest(np.abs(means), is_common)]
+    strongest = _largest(np.abs(means), network.statuses() == "shared")
+    return Finding(_sharing(network), tuple(f"{_name(network, n)}: {means[n]:+.2f}" for n in strongest))
 
 
-def what_differs(network: Network | None, tests: Network | None) -> tuple[str, list[str]]:
+def what_differs(network: Network | None, tests: Network | None) -> Finding:
     if tests is not None:
         return _tested(tests)
     assert network is not None
-    info = network.info
-    counts = network.counts()
-    if "reference" in info:
-        found = f"{network.n_edges:,} pairs have a {info['weight']}, for {info['case']!r} minus {info['reference']!r}."
-    elif len(network.groups) == 1:
-        return "With one group, there is nothing to compare.", []
-    else:
-        found = (
-            f"In the estimate, {counts['specific']:,} pairs are linked in only some groups, and "
-            f"{counts['opposite']:,} have opposite signs."
-        )
     changes = network.changes()
-    return f"Untested. {found} Chance alone makes estimates differ.", [
-        _values(network, n) for n in _largest(changes, changes > 0.0)
-    ]
-
-
-def _tested(tests: Network) -> tuple[str, list[str]]:
-    info = tests.info
-    test = f"permutation test, p = {info['p_value']:.2g}"
-    if info["p_value"] > info["alpha"]:
-        return f"No difference between the groups was found ({test}). That does not show that they are the same.", []
-    rate = f"a false discovery rate of {100 * info['alpha']:g}%"
-    if not info["n_differences"]:
-        return f"The networks differ ({test}), but no single pair stands out at {rate}.", []
-    sentence = (
-        f"The networks differ ({test}). At {rate}, {info['n_differences']:,} of {info['n_pairs']:,} pairs differ."
-    )
-    return sentence, [_values(tests, n) for n in _largest(tests.edge_values["_statistic"][:, 0], confirmed(tests))]
-
-
-def what_changed_most(network: Network | None, tests: Network | None) -> tuple[str, list[str]]:
-    if tests is None:
-        assert network is not None
-        if len(network.groups) == 1 and "reference" not in network.info:
-            return "With one group, nothing can change.", []
-        scores = network.nodes()["rewiring"].to_numpy()
-        names = [network.variables[n] for n in _largest(scores, scores > 0.0)]
-        return (
-            "Untested. These variables' edges differ most in the estimate."
-            if names
-            else "Untested. No variable's edges differ in the estimate.",
-            names,
+    if (contrast := network.record.contrast) is not None:
+        sentence = (
+            f"Untested. {network.n_edges:,} pairs have a {network.record.weight}, for {contrast.case!r} minus "
+            f"{contrast.reference!r}. Chance alone makes estimates differ."
         )
-    counts = np.bincount(tests.pairs[confirmed(tests)].ravel(), minlength=len(tests.variables))
-    is_clear = (tests.node_values["_q_value"][0] <= tests.info["alpha"]) & (
-        tests.info["p_value"] <= tests.info["alpha"]
+        return Finding(sentence, tuple(_values(network, n) for n in _largest(changes, changes > 0.0)))
+    if len(network.groups) == 1:
+        return Finding("With one group, there is nothing to compare.")
+    if (is_probable := probable_differences(network)) is None:
+        return Finding(_NOT_TESTED)
+    if not is_probable.any():
+        return Finding(f"No pair differs between the groups with a probability of {PROBABLE:g} or more.")
+    sentence = (
+        f"With a probability of {PROBABLE:g} or more, {_count(is_probable.sum(), 'pair differs', 'pairs differ')}."
     )
-    leaders = _largest(tests.node_values["_rewiring"][0], is_clear | (counts > 0))
-    if not len(leaders):
-        return "No variable is rewired beyond chance.", []
-    details = [
-        f"{counts[n]} of its pairs differ{'s' * (int(counts[n]) == 1)}" if counts[n] else "many small changes"
-        for n in leaders
-    ]
-    return "These variables' partial correlations differ most.", [
-        f"{tests.variables[n]}: {detail}" for n, detail in zip(leaders, details, strict=True)
-    ]
+    return Finding(sentence, tuple(_values(network, n) for n in _largest(changes, is_probable)))
+
+
+def what_changed_most(network: Network | None, tests: Network | None) -> Finding:
+    if tests is not None:
+        return _rewired(tests)
+    assert network is not None
+    if network.is_difference:
+        scores = network.nodes()["rewiring"].to_numpy()
+        names = tuple(network.variables[n] for n in _largest(scores, scores > 0.0))
+        subject = "These variables' edges differ most" if names else "No variable's edges differ"
+        return Finding(f"Untested. {subject} in the estimate.", names)
+    if len(network.groups) == 1:
+        return Finding("With one group, nothing can change.")
+    if (is_probable := probable_differences(network)) is None:
+        return Finding("Untested.")
+    ends = network.pairs[is_probable].ravel()
+    counts = np.bincount(ends, minlength=len(network.variables))
+    sizes = np.bincount(ends, network.changes()[is_probable].repeat(2), len(network.variables))
+    leaders = tuple(f"{network.variables[n]}: {_differing_pairs(counts[n])}" for n in _largest(sizes, counts > 0))
+    if not leaders:
+        return Finding("No variable has a pair that probably differs.")
+    return Finding("These variables' probable differences are the largest.", leaders)
+
+
+def probable_differences(network: Network) -> Bools | None:
+    """Those that the weights show too. None if the network has no probabilities."""
+    is_probable = network.probable_differences()
+    return None if is_probable is None else is_probable & (network.changes() > 0.0)
 
 
 def confirmed(tests: Network) -> Bools:
     """The pairs that differ. None does unless the global test finds a difference."""
-    found: Bools = (tests.edge_values["q_value"][:, 0] <= tests.info["alpha"]) & (
-        tests.info["p_value"] <= tests.info["alpha"]
-    )
+    test = test_of(tests)
+    found: Bools = (tests.edge_values["q_value"][:, 0] <= test.alpha) & (test.p_value <= test.alpha)
     return found
+
+
+def test_of(tests: Network) -> PermutationTest:
+    assert tests.record.test is not None
+    return tests.record.test
 
 
 def chosen_nodes(network: Network) -> list[str]:
@@ -110,29 +102,113 @@ def chosen_nodes(network: Network) -> list[str]:
         return []
     scores = network.node_values["score"][0]
     leaders = listing(network.variables[n] for n in _largest(scores, scores > 0.0))
-    return [f"The penalty chose {np.count_nonzero(scores):,} variables{', led by ' * bool(leaders)}{leaders}."]
+    ending = f", led by {leaders}" if leaders else ""
+    return [f"The penalty chose {np.count_nonzero(scores):,} variables{ending}."]
 
 
-def tuning(network: Network) -> str:
-    info = network.info
-    penalties = ", ".join(f"{name} = {info[name]:g}" for name in ("lambda1", "lambda2") if name in info)
-    rule = {"default": "the default rule", "n_edges": "the number of edges"}.get(
-        name := info.get("selection", ""), name
+def how_it_was_fitted(network: Network) -> list[str]:
+    """The choice of edges or of penalties, and the convergence."""
+    record = network.record
+    if record.settings is None or record.certificate is None:
+        return []
+    if record.posterior is not None:
+        return _sampling(record.posterior, record.certificate, int(np.count_nonzero(network.weights)))
+    penalties = ", ".join(f"{name} = {value:g}" for name, value in record.settings.penalties().items())
+    tuning = f"Fitted at {penalties}."
+    if (search := record.search) is not None:
+        rule = _RULES.get(search.selection, search.selection)
+        tuning = f"Chose {penalties} by {rule}, among {len(search.path)} points."
+    return [tuning, *_convergence(record.certificate)]
+
+
+def _sampling(posterior: PosteriorRecord, certificate: Certificate, n_edges: int) -> list[str]:
+    if posterior.fdr is None:
+        rule = f"a probability of {posterior.min_probability:g} or more"
+    else:
+        rule = f"the highest probabilities, up to a false discovery rate of {100 * posterior.fdr:g}%"
+    n_false = posterior.expected_false_edges
+    lines = [f"Kept the edges with {rule}."]
+    if n_edges:
+        lines[0] += f" Of these {n_edges:,}, about {n_false:,.0f} ({n_false / n_edges:.0%}) are expected to be false."
+    if certificate.converged:
+        lines.append(
+            f"Converged: after {certificate.n_iter:,} sweeps, {posterior.n_chains} chains agree on "
+            f"{math.floor(100 * posterior.agreement)}% of the likely edges."
+        )
+    return lines
+
+
+def _convergence(certificate: Certificate) -> list[str]:
+    if not certificate.converged:
+        return []
+    proofs = []
+    if certificate.dual_gap is not None and certificate.dual_gap < math.inf:
+        proofs.append(f"duality gap {certificate.dual_gap:.1g}")
+    if certificate.error_bound is not None and certificate.error_bound < math.inf:
+        proofs.append(f"every entry within {certificate.error_bound:.1g} of the optimum")
+    return [f"Converged: {', '.join(proofs)}." if proofs else "Converged."]
+
+
+def _sharing(network: Network) -> str:
+    if "variability" in network.edge_values:
+        n_common = np.count_nonzero(network.edge_values["population"][:, 0])
+        n_varying = np.count_nonzero(network.edge_values["variability"][:, 0])
+        return f"The population has {n_common:,} edges, and {n_varying:,} edges vary between subjects."
+    if len(network.groups) == 1:
+        return f"There is one group, with {network.n_edges:,} edges."
+    counts = network.counts()
+    everywhere = "both" if len(network.groups) == 2 else "all"
+    sentence = (
+        f"Of the {network.n_edges:,} pairs that are linked in any group, {counts['shared']:,} are linked in "
+        f"{everywhere}, with one sign."
     )
-    return f"Chose {penalties} by {rule}, among {len(info['path'])} points." if name else f"Fitted at {penalties}."
+    if "undecided" not in counts:
+        return sentence
+    return (
+        f"{sentence} Of the rest, {counts['specific']:,} are specific to some groups, {counts['opposite']:,} have "
+        f"opposite signs, and {counts['undecided']:,} are undecided: the data do not show that the groups differ there."
+    )
 
 
-def convergence(network: Network) -> list[str]:
-    info = network.info
-    proofs = [f"duality gap {info['dual_gap']:.1g}"] if info.get("dual_gap", np.inf) < np.inf else []
-    if info.get("error_bound", np.inf) < np.inf and not info.get("refit"):
-        proofs.append(f"every entry within {info['error_bound']:.1g} of the optimum")
-    return [f"Converged{': ' * bool(proofs)}{', '.join(proofs)}."] * info.get("converged", False)
+def _tested(tests: Network) -> Finding:
+    test = test_of(tests)
+    result = f"permutation test, p = {test.p_value:.2g}"
+    if test.p_value > test.alpha:
+        return Finding(
+            f"No difference between the groups was found ({result}). That does not show that they are the same."
+        )
+    rate = f"a false discovery rate of {100 * test.alpha:g}%"
+    if not test.n_differences:
+        return Finding(f"The networks differ ({result}), but no single pair stands out at {rate}.")
+    sentence = f"The networks differ ({result}). At {rate}, {test.n_differences:,} of {test.n_pairs:,} pairs differ."
+    clearest = _largest(tests.edge_values["_statistic"][:, 0], confirmed(tests))
+    return Finding(sentence, tuple(_values(tests, n) for n in clearest))
+
+
+def _rewired(tests: Network) -> Finding:
+    test = test_of(tests)
+    counts = np.bincount(tests.pairs[confirmed(tests)].ravel(), minlength=len(tests.variables))
+    is_clear = (tests.node_values["_q_value"][0] <= test.alpha) & (test.p_value <= test.alpha)
+    leaders = _largest(tests.node_values["_rewiring"][0], is_clear | (counts > 0))
+    if not len(leaders):
+        return Finding("No variable is rewired beyond chance.")
+    examples = [
+        f"{tests.variables[n]}: {_differing_pairs(counts[n]) if counts[n] else 'many small changes'}" for n in leaders
+    ]
+    return Finding("These variables' partial correlations differ most.", tuple(examples))
+
+
+def _differing_pairs(count: int) -> str:
+    return _count(count, "of its pairs differs", "of its pairs differ")
+
+
+def _count(count: int, singular: str, plural: str) -> str:
+    return f"{count:,} {singular if count == 1 else plural}"
 
 
 def _largest(sizes: np.ndarray, eligible: np.ndarray) -> Ints:
     places = np.flatnonzero(eligible)
-    return places[np.argsort(-sizes[places], kind="stable")[:_MOST]]
+    return places[np.argsort(-sizes[places], kind="stable")[:_MOST_EXAMPLES]]
 
 
 def _name(network: Network, n: int) -> str:

@@ -6,8 +6,8 @@ from scipy.spatial import KDTree
 
 from jointggm.arrays import Floats, Ints
 from jointggm.errors import InputError, listing
-from jointggm.network import Network
 from jointggm.parsing import parse_numbers
+from jointggm.results.network import Network
 
 _N_STEPS = 160
 

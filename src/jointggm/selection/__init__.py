@@ -1,1 +1,1 @@
-"""Choosing penalties, and resampling a fit, for any estimator that describes itself as a `Family`."""
+"""Choosing the penalties of a model, and resampling its fit."""

@@ -1,8 +1,8 @@
 """The one search for penalties.
 
-A spot is a mix and a depth, at which the strength is ``ceiling × exp(−depth)``. A branch walks down one mix from
-the empty network until its loss has clearly turned. Then the neighbouring mixes are walked, from the best depth
-so far, until the best has a worse one on each side. Last, the best depth is refined.
+A model's `Grid` lays its penalties out by their mix and their strength. A branch follows one mix from the empty
+network toward denser ones, until the loss has clearly turned. Then the neighbouring mixes are followed, from the best
+strength so far, until the best mix has a worse one on each side. Last, the best strength is refined.
 """
 
 import math
@@ -13,193 +13,209 @@ import numpy as np
 
 from jointggm.data.summary import Summary
 from jointggm.errors import NoEstimate
-from jointggm.journal import Codec, Journal
-from jointggm.network import Network
-from jointggm.runtime.threads import Progress, Team, silent
-from jointggm.selection.family import Family, Penalties, Plane
+from jointggm.models.penalised import Grid, PenalisedModel
+from jointggm.results.network import Network
+from jointggm.runtime.checkpoints import Checkpoints, Codec
+from jointggm.runtime.threads import Progress, Team
 from jointggm.selection.rules import Rule, Score
 
-Spot = tuple[float, float]
-Given = tuple[float | None, float | None]
+# The steps are exact in binary, so that positions can be compared.
 _STEP = 0.15625
-_MIX_STEP = 0.25  # Exact in binary, so that spots can be compared.
-_HIGHEST = -12.0
+_MIX_STEP = 0.25
+_FIRST_MIX = 0.5
 _DEEPEST = 12.0
 _MANY_EDGES = 400
 
 
+class Position(NamedTuple):
+    mix: float
+    depth: float  # The strength is ``ceiling × exp(−depth)``, so deeper networks are denser.
+
+
 class Point(NamedTuple):
-    penalties: Penalties
+    penalties: tuple[float, ...]
     networks: list[Network]  # One for each of the rule's summaries, or none if a fit failed.
     score: Score
     obstacle: str = ""  # Why no branch goes past it.
 
+    @property
+    def n_edges(self) -> int:
+        return self.networks[0].n_edges if self.networks else 0
+
 
 class Search:
+    """Searches those of the model's penalties that are None."""
+
     def __init__(
-        self, family: Family, plane: Plane, rule: Rule, given: Given, journal: Journal, team: Team, progress: Progress
+        self, model: PenalisedModel, grid: Grid, rule: Rule, checkpoints: Checkpoints, team: Team, progress: Progress
     ) -> None:
-        """`given` holds the penalties that are fixed."""
-        self._plane = plane
+        self.points: dict[Position, Point] = {}
+        self._given = tuple(model.penalties.values())
+        self._grid = grid
         self._rule = rule
-        self._given = given
-        self._journal = journal
+        self._checkpoints = checkpoints
         self._team = team
-        self._shared = (family, rule.summaries)
+        self._shared = (model, rule.summaries)
         self._progress = progress
-        self._left = 1.0
-        self.points: dict[Spot, Point] = {}
+        self._progress_left = 1.0
 
-    def minimise(self) -> Spot:
-        self._run([self._branch(0.5, 0.0, patience=3)])
-        low, high = self._plane.mixes if self._given == (None, None) else (0.5, 0.5)
-        while True:
-            (mix, depth), walked = self.best(hopeful=True), {mix for mix, _ in self.points}
-            sides = [side for side in (mix - _MIX_STEP, mix + _MIX_STEP) if low <= side <= high and side not in walked]
-            if not sides:
-                break
-            self._run([self._branch(side, depth, patience=2) for side in sides])
+    def minimise(self) -> Position:
+        self._advance([self._branch(Position(_FIRST_MIX, 0.0), patience=3)])
+        while starts := self._untried_neighbours():
+            self._advance([self._branch(start, patience=2) for start in starts])
         for step in (_STEP / 2, _STEP / 4):
-            mix, depth = self.best()
-            if self.points[mix, depth].networks[0].n_edges:
-                self._visit([(mix, depth - step), (mix, depth + step)])
+            best = self.best()
+            if self.points[best].n_edges:
+                self._visit([Position(best.mix, best.depth - step), Position(best.mix, best.depth + step)])
         return self.best()
 
-    def aim(self, n_edges: int) -> Spot:
+    def aim(self, n_edges: int) -> Position:
         """Bisect for a network of this size."""
-        sparse = -math.inf
-        dense = math.inf
+        too_sparse = -math.inf
+        too_dense = math.inf
+        least_miss = math.inf
         depth = 0.0
-        nearest = math.inf
-        while _HIGHEST <= depth <= _DEEPEST and dense - sparse > 1e-4 and nearest > 0.01 * n_edges:
-            self._visit([(0.5, depth)])
-            point = self.points[0.5, depth]
-            nearest = min(nearest, point.score.guide)
-            sparse, dense = (
-                (depth, dense) if point.networks and point.networks[0].n_edges < n_edges else (sparse, depth)
-            )
-            step = _STEP * max(abs(depth), 1.0)
-            depth = (
-                sparse + step if dense == math.inf else dense - step if sparse == -math.inf else (sparse + dense) / 2
-            )
+        while abs(depth) <= _DEEPEST and too_dense - too_sparse > 1e-4 and least_miss > 0.01 * n_edges:
+            position = Position(_FIRST_MIX, depth)
+            self._visit([position])
+            point = self.points[position]
+            least_miss = min(least_miss, point.score.loss)
+            if point.networks and point.n_edges < n_edges:
+                too_sparse = depth
+            else:
+                too_dense = depth
+            depth = _between(too_sparse, too_dense)
         return self.best()
 
-    def best(self, hopeful: bool = False) -> Spot:
-        """Of equally good supports, the least shrunken. Raises the cause if no point has an estimate."""
+    def best(self) -> Position:
+        """Raises the cause if no point has an estimate."""
+        position = min(self.points, key=self._rank)
+        if not self.points[position].networks:
+            raise NoEstimate(self.points[position].obstacle)
+        return position
 
-        def rank(spot: Spot) -> tuple[Any, ...]:
-            _, networks, score, _ = self.points[spot]
-            if not networks:
-                return (3, spot[1])
-            if score.guide == math.inf:
-                return (2, networks[0].n_edges)
-            depth = spot[1] if networks[0].n_edges else -abs(spot[1])
-            return (
-                not networks[0].info["converged"],
-                float(f"{score.guide if hopeful else score.loss:.10g}"),
-                abs(spot[0] - 0.5),
-                -depth,
-            )
+    def obstacle(self, position: Position) -> str:
+        """What kept the search from seeing past this position, if anything did."""
+        deeper = [other for other in self.points if other.mix == position.mix and other.depth > position.depth]
+        return self.points[min(deeper, default=position)].obstacle
 
-        spot = min(self.points, key=rank)
-        if not self.points[spot].networks:
-            raise NoEstimate(self.points[spot].obstacle)
-        return spot
+    def _rank(self, position: Position) -> tuple[Any, ...]:
+        """Of equally good supports, the least shrunken comes first."""
+        point = self.points[position]
+        if not point.networks:
+            return (3, position.depth)
+        if point.score.loss == math.inf:
+            return (2, point.n_edges)
+        shrinkage = -position.depth if point.n_edges else abs(position.depth)
+        loss = float(f"{point.score.loss:.10g}")
+        return (not point.networks[0].converged, loss, abs(position.mix - _FIRST_MIX), shrinkage)
 
-    def obstacle(self, spot: Spot) -> str:
-        """What kept the search from seeing past this spot, if anything did."""
-        deeper = sorted(other for other in self.points if other[0] == spot[0] and other[1] > spot[1])
-        return self.points[deeper[0]].obstacle if deeper else self.points[spot].obstacle
+    def _untried_neighbours(self) -> list[Position]:
+        """The best position's depth at the mixes beside it. With one penalty given, there is no mix to choose."""
+        if any(penalty is not None for penalty in self._given):
+            return []
+        best = self.best()
+        low, high = self._grid.mixes
+        tried = {position.mix for position in self.points}
+        mixes = (best.mix - _MIX_STEP, best.mix + _MIX_STEP)
+        return [Position(mix, best.depth) for mix in mixes if low <= mix <= high and mix not in tried]
 
-    def _run(self, branches: list[Iterator[Spot]]) -> None:
-        """Advance the branches together, so that their fits can run side by side."""
-        while spots := [spot for branch in branches if (spot := next(branch, None)) is not None]:
-            self._visit(spots)
+    def _advance(self, branches: list[Iterator[Position]]) -> None:
+        """Step along the branches together, so that their fits can run side by side."""
+        while positions := [position for branch in branches if (position := next(branch, None)) is not None]:
+            self._visit(positions)
 
-    def _branch(self, mix: float, depth: float, patience: int) -> Iterator[Spot]:
-        yield mix, depth
-        yield from self._climb(mix, depth)
-        yield from self._descend(mix, depth, patience)
+    def _branch(self, start: Position, patience: int) -> Iterator[Position]:
+        """Each position is in `points` by the time the next is asked for."""
+        yield start
+        yield from self._toward_sparse(start)
+        yield from self._toward_dense(start, patience)
 
-    def _climb(self, mix: float, depth: float) -> Iterator[Spot]:
-        """Toward the empty network: all the way on the first branch, and otherwise while that helps."""
-        is_first = mix == 0.5
+    def _toward_sparse(self, position: Position) -> Iterator[Position]:
+        """All the way to the empty network on the first branch, and on others while that helps."""
+        is_first = position.mix == _FIRST_MIX
         step = _STEP
-        while depth > _HIGHEST and not _is_empty(last := self.points[mix, depth]):
-            depth -= step
-            yield mix, depth
-            loss = self.points[mix, depth].score.guide
-            if last.score.guide < math.inf and (loss == last.score.guide or (loss > last.score.guide and not is_first)):
+        while position.depth > -_DEEPEST and not _is_empty(self.points[position]):
+            before = self.points[position].score.loss
+            position = Position(position.mix, position.depth - step)
+            yield position
+            loss = self.points[position].score.loss
+            if before < math.inf and (loss == before or (loss > before and not is_first)):
                 return
             step *= 2.0 if is_first else 1.0
 
-    def _descend(self, mix: float, depth: float, patience: int) -> Iterator[Spot]:
-        best = min(point.score.guide for spot, point in self.points.items() if spot[0] == mix)
-        last = self.points[mix, depth]
+    def _toward_dense(self, position: Position, patience: int) -> Iterator[Position]:
+        """Until `patience` points in a row are no better than the branch's best, or one fewer are far worse."""
+        mix, depth = position
+        best = min(point.score.loss for other, point in self.points.items() if other.mix == mix)
+        last = self.points[position]
         n_worse = 0
-        step = _STEP / (1 if len(self._rule.summaries[0].variables) <= 1000 else 4)
-        while depth < _DEEPEST and not last.obstacle and last.score.guide < math.inf and not _is_complete(last):
-            if n_worse >= patience or (n_worse >= patience - 1 and last.score.guide > best + last.score.margin):
+        step = _STEP if len(self._rule.summaries[0].variables) <= 1000 else _STEP / 4
+        while depth < _DEEPEST and not last.obstacle and last.score.loss < math.inf and not _is_complete(last):
+            is_far_worse = last.score.loss > best + last.score.margin
+            if n_worse + is_far_worse >= patience:
                 return
-            depth += step
-            yield mix, depth
-            point = self.points[mix, depth]
-            if step > _STEP / 32 and _n_edges(point) > max(_MANY_EDGES, 10 * _n_edges(last)):
-                depth = depth - step
-                step = step / 4.0  # It leapt over all the sizes in between.
+            position = Position(mix, depth + step)
+            yield position
+            point = self.points[position]
+            if step > _STEP / 32 and point.n_edges > max(_MANY_EDGES, 10 * last.n_edges):
+                step /= 4.0  # It leapt over all the sizes in between.
                 continue
-            is_same = math.isclose(point.score.guide, last.score.guide, rel_tol=1e-10)
-            n_worse = 0 if point.score.guide < best and not is_same else n_worse + (not is_same)
-            step = _next_step(step, last, point, is_same)
+            is_same = math.isclose(point.score.loss, last.score.loss, rel_tol=1e-10)
+            if not is_same:
+                n_worse = 0 if point.score.loss < best else n_worse + 1
+            depth = position.depth
+            step = _next_step(step, last.n_edges, point.n_edges, is_same)
+            best = min(best, point.score.loss)
             last = point
-            best = min(best, point.score.guide)
 
-    def _penalties(self, spot: Spot) -> Penalties:
-        strength = (self._plane.ceiling or 1.0) * math.exp(-spot[1])
-        if self._given[1] is not None:
-            return Penalties(_rounded(strength), self._given[1])
-        first, second = (_rounded(strength * part) for part in self._plane.direction(spot[0]))
-        return Penalties(first, second) if self._given[0] is None else Penalties(self._given[0], _rounded(2.0 * second))
+    def _penalties(self, position: Position) -> tuple[float, ...]:
+        strength = (self._grid.ceiling or 1.0) * math.exp(-position.depth)
+        direction = self._grid.direction(position.mix)
+        if self._given[0] is not None:
+            return self._given[0], _rounded(2.0 * strength * direction[1])
+        if self._given[-1] is not None:
+            return _rounded(strength), self._given[-1]
+        return tuple(_rounded(strength * part) for part in direction)
 
-    def _visit(self, spots: list[Spot]) -> None:
-        spots = [spot for spot in spots if spot not in self.points]
-        count = len(self._rule.summaries)
+    def _visit(self, positions: list[Position]) -> None:
+        """Fit each of the rule's summaries at each position, starting from the nearest one that is solved."""
+        positions = [position for position in positions if position not in self.points]
+        solved = [position for position, point in self.points.items() if point.networks]
+        n_fits = len(self._rule.summaries)
         steps = []
-        for spot in spots:
-            solved = [other for other, point in self.points.items() if point.networks]
-            nearest = min(solved, key=lambda other: math.dist(other, spot), default=None)
-            for n in range(count):
+        for position in positions:
+            nearest = min(solved, key=lambda other: math.dist(other, position), default=None)
+            for n in range(n_fits):
                 start = None if nearest is None else self.points[nearest].networks[n]
-                steps.append(((spot, nearest, n), (n, self._penalties(spot), start)))
-        outcomes = self._journal.spread(self._team, _fit, self._shared, steps, _OUTCOMES)
-        for n, spot in enumerate(spots):
-            self.points[spot] = self._judge(self._penalties(spot), outcomes[n * count : (n + 1) * count])
-            self._progress(0.08 * self._left)  # The number of points is not known beforehand.
-            self._left *= 0.92
+                steps.append(((position, nearest, n), _Step(n, self._penalties(position), start)))
+        outcomes = self._checkpoints.spread(self._team, _fit, self._shared, steps, _OUTCOMES)
+        for n, position in enumerate(positions):
+            self.points[position] = self._point(self._penalties(position), outcomes[n * n_fits : (n + 1) * n_fits])
+            self._progress(0.08 * self._progress_left)  # The number of points is not known beforehand.
+            self._progress_left *= 0.92
 
-    def _judge(self, penalties: Penalties, outcomes: list[Network | str]) -> Point:
+    def _point(self, penalties: tuple[float, ...], outcomes: list[Network | str]) -> Point:
+        if failures := [outcome for outcome in outcomes if isinstance(outcome, str)]:
+            return Point(penalties, [], Score(math.nan, math.inf), failures[0])
         networks = [outcome for outcome in outcomes if isinstance(outcome, Network)]
-        if len(networks) < len(outcomes):
-            return Point(
-                penalties,
-                [],
-                Score(math.nan, math.inf, math.inf),
-                next(text for text in outcomes if isinstance(text, str)),
-            )
-        obstacle = "" if networks[0].info["converged"] else "The fit does not converge."
-        if np.count_nonzero(networks[0].weights) > self._plane.densest * len(networks[0].groups):
+        obstacle = "" if networks[0].converged else "The fit does not converge."
+        if np.count_nonzero(networks[0].weights) > self._grid.densest * len(networks[0].groups):
             obstacle = "A denser network is more than so few rows can support."
         return Point(penalties, networks, self._rule.score(networks, self._team), obstacle)
 
 
-def _fit(
-    shared: tuple[Family, list[Summary]], step: tuple[int, Penalties, Network | None], team: Team
-) -> Network | str:
+class _Step(NamedTuple):
+    summary_index: int
+    penalties: tuple[float, ...]
+    start: Network | None
+
+
+def _fit(shared: tuple[PenalisedModel, list[Summary]], step: _Step, team: Team) -> Network | str:
     """The network, or why there is none."""
-    family, summaries = shared
-    n, penalties, start = step
+    model, summaries = shared
     try:
-        return family.estimate(summaries[n], penalties, start, team, silent)
+        return model.at(step.penalties).fit(summaries[step.summary_index], team, start=step.start)
     except NoEstimate as failure:
         return str(failure)
 
@@ -212,28 +228,33 @@ def _save(outcome: Network | str, stream: IO[bytes]) -> None:
 _OUTCOMES = Codec[Network | str](_save, Network.load)
 
 
-def _next_step(step: float, last: Point, point: Point, is_same: bool) -> float:
+def _between(too_sparse: float, too_dense: float) -> float:
+    """The middle of two depths, or a step beyond the one that is known."""
+    if too_dense == math.inf:
+        return too_sparse + _STEP * max(abs(too_sparse), 1.0)
+    if too_sparse == -math.inf:
+        return too_dense - _STEP * max(abs(too_dense), 1.0)
+    return (too_sparse + too_dense) / 2.0
+
+
+def _next_step(step: float, edges_before: int, edges_after: int, is_same: bool) -> float:
     """Shorter where the edges multiply, so that no step lands on a graph that is far too dense."""
-    before = _n_edges(last)
-    after = _n_edges(point)
-    if after > _MANY_EDGES and after > 3.0 * before:
+    if edges_after > max(_MANY_EDGES, 3.0 * edges_before):
         return max(step / 2.0, min(step, _STEP / 8.0))
-    return min(2.0 * step, _STEP * (1 + is_same)) if after < max(1.5 * before, _MANY_EDGES / 4) else min(step, _STEP)
-
-
-def _n_edges(point: Point) -> int:
-    return point.networks[0].n_edges if point.networks else 0
+    if edges_after < max(1.5 * edges_before, _MANY_EDGES / 4):
+        return min(2.0 * step, 2.0 * _STEP if is_same else _STEP)
+    return min(step, _STEP)
 
 
 def _is_empty(point: Point) -> bool:
-    return bool(point.networks) and not point.networks[0].n_edges
+    return bool(point.networks) and not point.n_edges
 
 
 def _is_complete(point: Point) -> bool:
+    """Whether every group has every edge, each with a value of its own."""
     network = point.networks[0]
-    return np.count_nonzero(network.weights) == math.comb(len(network.variables), 2) * len(network.groups) and bool(
-        (np.diff(network.weights, axis=1) != 0.0).all()
-    )
+    n_possible = math.comb(len(network.variables), 2) * len(network.groups)
+    return np.count_nonzero(network.weights) == n_possible and bool(np.diff(network.weights, axis=1).all())
 
 
 def _rounded(penalty: float) -> float:

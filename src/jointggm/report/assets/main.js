@@ -23,7 +23,7 @@ if (fit) {
   views.push(...fit.groups.map((group, k) => view(group, fit, row => row[k], signs)));
   if (fit.groups.length > 1) {
     views.unshift(view("Shared by all groups", fit, (row, n) => fit.statuses[n] === "shared" && d3.mean(row), signs));
-    views.push(differenceView("Differences in the estimate (untested)", fit, 0, n => fit.statuses[n] !== "incomplete"));
+    if (fit.probable) views.push(differenceView("Differences with a probability of 0.9 or more", fit, 0, n => fit.probable[n]));
   }
 }
 if (tests) views.push(differenceView("Differences that the test confirms", tests, tests.baseline, n => tests.confirmed[n]));
@@ -44,7 +44,7 @@ function current() {
 }
 
 function refresh() {
-  const largest = current().source === fit && !current().title.startsWith("Differences in") ? largestWeight : Math.abs(edges[0]?.value ?? 1);
+  const largest = current().source === fit && !current().title.startsWith("Differences with") ? largestWeight : Math.abs(edges[0]?.value ?? 1);
   const least = (largest || 0) * $("#strength").property("value") / 100;
   const strong = edges.filter(edge => Math.abs(edge.value) >= least);
   const isCut = strong.length > MOST_DRAWN || (current().source === fit && fit.pairs.length < fit.total);

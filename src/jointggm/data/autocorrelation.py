@@ -1,0 +1,86 @@
+"""Whether the rows are a time series.
+
+Sorting independent rows by a score makes one direction smooth, and with it every variable that goes with the score.
+A series makes nearly all directions smooth. So the test is of the median direction, after whitening.
+"""
+
+import math
+
+import numpy as np
+
+from jointggm.arrays import Floats, Ints
+from jointggm.data.covariates import Covariates
+from jointggm.data.dependence import serial_inflation
+from jointggm.data.design import Sample
+from jointggm.data.standardising import standardise
+from jointggm.data.within import centre_series
+from jointggm.errors import InputError
+from jointggm.results.records import Decision
+
+_MOST_VARIABLES = 24
+_MOST_GROUPS = 20
+_NEGLIGIBLE = 0.1  # Such an autocorrelation takes 2% from the effective sample size.
+_STANDARD_ERRORS = 4.0
+
+
+def decide_autocorrelation(sample: Sample) -> Sample:
+    """Stops if the evidence is weak and the answer would still matter."""
+    design = sample.design
+    if design.level == "between":
+        return sample
+    chosen = design.members[:: math.ceil(len(design.members) / _MOST_GROUPS)]
+    starts = [design.series_starts(members) for members in chosen]
+    groups = [_some_columns(sample, members, own) for members, own in zip(chosen, starts, strict=True)]
+    n_steps = np.array([len(rows) - len(own) for rows, own in zip(groups, starts, strict=True)])
+    n_values = n_steps * [rows.shape[1] for rows in groups]
+    if not n_values.any():
+        return sample
+    threshold = max(_NEGLIGIBLE, _STANDARD_ERRORS / math.sqrt(n_values.sum()))
+    typical = float(np.average(list(map(_median_autocorrelation, groups, starts)), weights=n_values))
+    if abs(typical) <= threshold:
+        evidence = f"Rows are taken to be independent: their typical autocorrelation is {typical:z.2f}."
+        return sample.with_decision(Decision("autocorrelation", False, evidence))
+    if abs(typical) <= 2.0 * threshold:
+        _refuse_if_it_matters(typical, float(np.average(list(map(serial_inflation, groups, starts)), weights=n_values)))
+    evidence = (
+        f"Neighbouring rows are autocorrelated, typically by {typical:.2f}, so they count for less than independent "
+        "ones."
+    )
+    return sample.with_design(is_autocorrelated=True).with_decision(Decision("autocorrelation", True, evidence))
+
+
+def _some_columns(sample: Sample, members: Ints, starts: Ints) -> Floats:
+    """A few columns of one group, standardised and adjusted. Whitening more than a fifth of the rows hides a series."""
+    size = len(sample.variables)
+    count = min(size, _MOST_VARIABLES, max(len(members) // 5, 2))
+    rows = sample.values[members[:, None], np.arange(count) * size // count]
+    covariates: Covariates | None = sample.design.covariates_of(members)
+    if sample.design.subjects is not None:
+        rows = centre_series(rows, starts, covariates).rows
+        covariates = None
+    columns = standardise(rows, covariates)
+    return columns.rows[:, (columns.variances > 0.0) & (columns.variances < np.inf)]
+
+
+def _median_autocorrelation(rows: Floats, starts: Ints) -> float:
+    """Among the eigenvalues of the whitened rows' autocovariance at lag 1. Of two medians, that nearer to zero."""
+    variances, directions = np.linalg.eigh(rows.T @ rows)
+    is_kept = variances > 1e-9 * variances.max(initial=0.0)
+    if is_kept.sum() < 2:
+        return 0.0
+    whitening = directions[:, is_kept] / np.sqrt(variances[is_kept])
+    products = rows[1:].T @ rows[:-1] - rows[starts[1:]].T @ rows[starts[1:] - 1]
+    lengths = np.diff(starts, append=len(rows))
+    centring_bias = (1.0 - 1.0 / lengths).sum() / (lengths - 1.0).sum()
+    values = np.linalg.eigvalsh(whitening.T @ (products + products.T) @ whitening) / 2.0 + centring_bias
+    return float(np.clip(0.0, values[(len(values) - 1) // 2], values[len(values) // 2]))
+
+
+def _refuse_if_it_matters(typical: float, inflation: float) -> None:
+    """It does if a few smooth directions would cost far more rows than the typical one accounts for."""
+    if inflation > 2.0 * (1.0 + typical**2) / (1.0 - typical**2):
+        raise InputError(
+            f"Neighbouring rows are alike in some respects and hardly in others. As a time series they are worth "
+            f"1/{inflation:.1f} of as many independent rows, but they may only be sorted. Say which with "
+            "`autocorrelation`. If they come in batches, put the batch in `covariates`."
+        )

@@ -1,0 +1,1 @@
+"""The methods. Each is a frozen dataclass that fits a `Summary`."""
