@@ -344,3 +344,10 @@ def test_a_pattern_sees_subfolders_where_names_do_not_tell(tmp_path, pattern, gr
         np.save(f"{folder}/wave9/{name}.npy", rows)
     table = read_table(tmp_path, group_pattern=pattern)
     assert dict(zip(table.subjects, table.y, strict=True)) == dict(zip(SERIES, groups.split(), strict=True))
+
+
+def test_a_stray_nine_among_counts_is_a_count():
+    counts = np.random.default_rng(0).negative_binomial(1, np.linspace(0.1, 0.6, 60), (300, 60))
+    counts[:, 59] = np.append(9, counts[1:, 59].clip(max=5))
+    pd.DataFrame(counts).add_prefix("gene").to_csv("a.csv", index=False)
+    np.testing.assert_array_equal(read_table("a.csv").X, counts)

@@ -104,7 +104,7 @@ def test_two_halves_of_one_group_show_no_difference(opened):
     X, y, *_ = simulate(n_features=25, n_samples=150, change="shared", random_state=0)
     network = jg.JointGraphicalLasso().fit(X, y).network_
     assert "No difference between the groups was found" in opened(network, jg.compare(X, y)).inner_text("#findings")
-    assert "No pair differs" in opened(network).inner_text("#findings")
+    assert "no pair differs" in opened(network).inner_text("#findings")
     page = opened(jg.JointGraphicalLasso(lambda1=0.15, lambda2=0.01).fit(X, y).network_)
     assert "Untested" in page.inner_text("#findings")
     assert "specific" not in page.inner_text("body")

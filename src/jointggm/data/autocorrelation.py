@@ -38,7 +38,9 @@ def decide_autocorrelation(sample: Sample) -> Sample:
     threshold = max(_NEGLIGIBLE, _STANDARD_ERRORS / math.sqrt(n_values.sum()))
     typical = float(np.average(list(map(_median_autocorrelation, groups, starts)), weights=n_values))
     if abs(typical) <= threshold:
-        evidence = f"Rows are taken to be independent: their typical autocorrelation is {typical:z.2f}."
+        evidence = (
+            f"Rows count as independent: their autocorrelation, typically {typical:z.2f}, is slight or within chance."
+        )
         return sample.with_decision(Decision("autocorrelation", False, evidence))
     if abs(typical) <= 2.0 * threshold:
         _refuse_if_it_matters(typical, float(np.average(list(map(serial_inflation, groups, starts)), weights=n_values)))

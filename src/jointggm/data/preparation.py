@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -43,7 +43,12 @@ class Preparation:
 def prepare(sample: Sample, preparation: Preparation, team: Team) -> Summary:
     groups = transform_groups(sample, preparation, team)
     correlations = correlate(groups, sample.design.groups, preparation.correlation, team)
-    return summarise(sample, preparation, groups, correlations)
+    summary = summarise(sample, preparation, groups, correlations)
+    if sample.design.covariates is None or preparation.correlation != "pearson":
+        return summary
+    # Ranking the residuals instead would spread tied values out by their covariates.
+    ranked = transform_groups(sample, replace(preparation, correlation="normal-scores"), team)
+    return replace(summary, scores=[group.rows for group in ranked])
 
 
 def transform_groups(sample: Sample, preparation: Preparation, team: Team) -> list[GroupRows]:

@@ -38,6 +38,7 @@ class Summary:
     design: Design | None = None
     rows: list[Floats] | None = None  # Each group's, in the order of `Design.members`: centred, scaled, 0 if missing.
     observed: list[Bools | None] = field(default_factory=list)  # None for a group with no missing cell.
+    scores: list[Floats] | None = None  # With covariates: `rows` as they are if normal scores are taken first.
     means: Floats | None = None  # (K, p) In the data's units.
     block_length: int = 1  # Above 1 for autocorrelated rows: so many in a row are nearly independent of the next.
 
@@ -125,6 +126,7 @@ class Summary:
             variances=variances,
             source=source,
             rows=None if self.rows is None else [rows * is_common for rows in self.rows],
+            scores=None if self.scores is None else [scores * is_common for scores in self.scores],
             notes=(*self.notes, note),
         )
 

@@ -13,6 +13,7 @@ from jointggm.io.headers import key
 _LARGE = (-9999, -999, -99, -98, -97, -88, -77, 77, 88, 97, 98, 99, 999, 9999)
 _SMALL = {-9: (-8, -7), -8: (-9, -7), -1: (), 9: (8,)}  # With those that often come beside each.
 _MANY_VARIABLES = 200
+_MANY_COUNTS = 24
 
 
 class Codes(NamedTuple):
@@ -73,10 +74,16 @@ def _refuse_strays(values: Floats, names: list[str]) -> None:
         if code <= -9:
             is_apart |= low >= 0
         is_apart &= (some == code).any(axis=0) & (high > low)
-        # Among very many counts, some are bound to look like codes.
-        least = 0.5 * (values == code).sum() if len(names) > _MANY_VARIABLES else 0
+        # Among many counts, some are bound to look like codes.
+        least = 0.5 * (values == code).sum() if is_apart.any() and _are_many_counts(values) else 0
         if (some[:, is_apart] == code).sum() > least:
             _refuse(code, [names[n] for n in suspects[is_apart]])
+
+
+def _are_many_counts(values: Floats) -> bool:
+    """Too many columns for a questionnaire, or dozens that start at zero and pass any rating scale."""
+    is_count = (np.fmin.reduce(values) == 0.0) & (np.fmax.reduce(values) > 10.0)
+    return values.shape[1] > _MANY_VARIABLES or np.count_nonzero(is_count) > _MANY_COUNTS
 
 
 def _refuse(code: float, names: list[str]) -> None:

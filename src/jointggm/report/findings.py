@@ -50,10 +50,9 @@ def what_differs(network: Network | None, tests: Network | None) -> Finding:
     if (is_probable := probable_differences(network)) is None:
         return Finding(_NOT_TESTED)
     if not is_probable.any():
-        return Finding(f"No pair differs between the groups with a probability of {PROBABLE:g} or more.")
-    sentence = (
-        f"With a probability of {PROBABLE:g} or more, {_count(is_probable.sum(), 'pair differs', 'pairs differ')}."
-    )
+        return Finding(f"By the model, no pair differs with a probability of {PROBABLE:g} or more.")
+    found = _count(is_probable.sum(), "pair differs", "pairs differ")
+    sentence = f"By the model, {found} with a probability of {PROBABLE:g} or more."
     return Finding(sentence, tuple(_values(network, n) for n in _largest(changes, is_probable)))
 
 
@@ -164,10 +163,13 @@ def _sharing(network: Network) -> str:
     )
     if "undecided" not in counts:
         return sentence
-    return (
-        f"{sentence} Of the rest, {counts['specific']:,} are specific to some groups, {counts['opposite']:,} have "
-        f"opposite signs, and {counts['undecided']:,} are undecided: the data do not show that the groups differ there."
-    )
+    if counts["shared"] == network.n_edges:
+        return f"{sentence} None is undecided."
+    claims = [_count(counts["specific"], "is specific to some groups", "are specific to some groups")]
+    if counts["opposite"]:
+        claims.append(_count(counts["opposite"], "has opposite signs", "have opposite signs"))
+    undecided = _count(counts["undecided"], "is undecided", "are undecided")
+    return f"{sentence} Of the rest, {', '.join(claims)}, and {undecided}: the data do not show whether the groups differ there."
 
 
 def _tested(tests: Network) -> Finding:
