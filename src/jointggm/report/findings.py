@@ -169,7 +169,8 @@ def _sharing(network: Network) -> str:
     if counts["opposite"]:
         claims.append(_count(counts["opposite"], "has opposite signs", "have opposite signs"))
     undecided = _count(counts["undecided"], "is undecided", "are undecided")
-    return f"{sentence} Of the rest, {', '.join(claims)}, and {undecided}: the data do not show whether the groups differ there."
+    meaning = "the data do not show whether the groups differ there"
+    return f"{sentence} Of the rest, {', '.join(claims)}, and {undecided}: {meaning}."
 
 
 def _tested(tests: Network) -> Finding:
