@@ -110,7 +110,7 @@ def test_a_new_user_types_only_the_group(table, capsys):
     pd.testing.assert_frame_equal(pd.read_csv("out/differences.csv"), jg.compare(X, y).edges, check_dtype=False)
     said = capsys.readouterr().out
     assert f"{network.counts()['undecided']} are undecided" in said
-    assert f"about {network.info['posterior']['expected_false_edges']:.0f} (" in said
+    assert f"Expected to be false: {network.info['posterior']['expected_false_edges']:.1f} of" in said
     assert "chains agree" in said
     assert set(contents()) == {*FILES, "differences.csv", "contrasts.csv", "rewiring.csv", "comparison.npz"} - {
         "path.csv"

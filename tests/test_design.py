@@ -156,6 +156,8 @@ def test_a_covariate_of_subjects_cannot_act_within_them():
     X, subjects = repeated_measures(10)
     with pytest.warns(jg.EstimateWarning, match=r"'age' has no effect.*'between'"):
         LASSO.fit(X, subjects=subjects, covariates=pd.DataFrame({"age": subjects % 7}))
+    comparison = jg.compare(X, subjects % 2, subjects=subjects, covariates=subjects % 7, n_permutations=19)
+    assert not comparison.network().cautions()
 
 
 def test_numbered_subjects_are_groups():

@@ -351,3 +351,8 @@ def test_a_stray_nine_among_counts_is_a_count():
     counts[:, 59] = np.append(9, counts[1:, 59].clip(max=5))
     pd.DataFrame(counts).add_prefix("gene").to_csv("a.csv", index=False)
     np.testing.assert_array_equal(read_table("a.csv").X, counts)
+
+
+def test_codes_in_the_first_column_are_counted_too():
+    pd.DataFrame({"a": [1, -99, 3, 2] * 3, "b": [2, 4, -99, 1] * 3}).to_csv("a.csv", index=False)
+    assert "Took 6 cells of '-99' as missing." in read_table("a.csv", missing=[-99]).notes

@@ -116,7 +116,7 @@ def test_the_default_shows_its_probabilities_and_what_is_undecided(opened):
     network = jg.JointSpikeSlab().fit(X, y).network_
     page = opened(network)
     assert f"{network.counts()['undecided']} are undecided" in page.inner_text("#findings")
-    assert "expected to be false" in page.inner_text("#fitting")
+    assert "Expected to be false" in page.inner_text("#fitting")
     assert {"probability", "probability of difference"} < set(page.locator("#edges th").all_inner_texts())
     page.select_option("#view", label="Differences with a probability of 0.9 or more")
     assert page.locator("#graph .lines path").count() == np.count_nonzero(network.probable_differences()) > 0

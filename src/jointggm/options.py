@@ -3,8 +3,9 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import fields
+from functools import cache
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -64,9 +65,10 @@ def jobs(value: Any) -> int | None:
 
 def gather(kind: type[T], values: Mapping[str, Any]) -> T:
     """A dataclass, from those of the values that are named after its fields."""
-    return kind(**{name: values[name] for name in names_of(kind) if name in values})
+    return kind(**{name: values[name] for name in names_of(cast(Any, kind)) if name in values})
 
 
+@cache
 def names_of(kind: Any) -> tuple[str, ...]:
     """The parameters of a dataclass."""
     return tuple(member.name for member in fields(kind) if member.init)

@@ -37,7 +37,7 @@ Finish = Callable[[], None]
 _PROGRESS = ".jointggm-progress"
 _NETWORKS = Codec[Network](Network.save, Network.load)
 _INTERVAL_LEVEL = 0.95
-_WINE = "The chemistry of wines from three Italian cultivars (Forina and others; UCI Machine Learning Repository)."
+_WINE = "Wines from three Italian cultivars (Aeberhard and Forina, UCI Machine Learning Repository, CC BY 4.0)."
 
 
 def fit(arguments: Namespace) -> Finish:
@@ -63,6 +63,7 @@ def compare(arguments: Namespace) -> Finish:
 
 
 def demo(arguments: Namespace) -> Finish:
+    arguments.autocorrelation = False  # Each row is another wine.
     run = _start_fit(arguments)
     with (files("jointggm.cli") / "wine.csv").open() as stream:
         wine = pd.read_csv(stream)

@@ -27,15 +27,14 @@ def choose_method(arguments: Namespace) -> str:
 
 def parameters_of(arguments: Namespace, method: str) -> dict[str, Any]:
     """Every parameter of the method, as given or at its default."""
-    model_type = METHODS[method].model_type()
-    parts = [DesignOptions, Preparation, *([Tuning] if issubclass(model_type, PenalisedModel) else []), model_type]
-    defaults = {member.name: member.default for part in parts for member in fields(part) if member.repr}
+    defaults = _defaults(method)
     given = options.given(
         arguments, options.COMMON | options.MODEL | options.EDGES | options.TUNING | options.PENALISED
     )
     given.pop("known_pairs", None)
     if unused := [name for name in given if name not in defaults and name not in _ANY_METHOD]:
-        raise InputError(f"`{unused[0]}` does not apply to --method {method}.")
+        takers = [name for name in METHODS if unused[0] in _defaults(name)]
+        raise InputError(f"`{unused[0]}` does not apply to --method {method}. It is for {', '.join(takers)}.")
     if "known_pairs" in arguments and "penalty_weights" in arguments:
         raise InputError("`known_pairs` and `penalty_weights` each hold the prior knowledge. Give only one of them.")
     return {**defaults, **METHODS[method].fixed} | {name: _as_parameter(name, value) for name, value in given.items()}
@@ -43,6 +42,12 @@ def parameters_of(arguments: Namespace, method: str) -> dict[str, Any]:
 
 def with_known_pairs(parameters: dict[str, Any], path: Path, variables: list[str], notes: list[str]) -> dict[str, Any]:
     return parameters | {"penalty_weights": read_known_pairs(path, variables, notes)}
+
+
+def _defaults(method: str) -> dict[str, Any]:
+    model_type = METHODS[method].model_type()
+    parts = [DesignOptions, Preparation, *([Tuning] if issubclass(model_type, PenalisedModel) else []), model_type]
+    return {member.name: member.default for part in parts for member in fields(part) if member.repr}
 
 
 def _as_parameter(name: str, value: Any) -> Any:

@@ -16,9 +16,11 @@ from jointggm.data.standardising import standardise
 from jointggm.data.within import centre_series
 from jointggm.errors import InputError
 from jointggm.results.records import Decision
+from jointggm.runtime.blas import single_threaded_blas
 
 _MOST_VARIABLES = 24
-_MOST_GROUPS = 20
+_MOST_GROUPS = 6
+_MOST_ROWS = 2000  # Of each of those.
 _NEGLIGIBLE = 0.1  # Such an autocorrelation takes 2% from the effective sample size.
 _STANDARD_ERRORS = 4.0
 
@@ -28,7 +30,7 @@ def decide_autocorrelation(sample: Sample) -> Sample:
     design = sample.design
     if design.level == "between":
         return sample
-    chosen = design.members[:: math.ceil(len(design.members) / _MOST_GROUPS)]
+    chosen = [members[:_MOST_ROWS] for members in design.members[:: math.ceil(len(design.members) / _MOST_GROUPS)]]
     starts = [design.series_starts(members) for members in chosen]
     groups = [_some_columns(sample, members, own) for members, own in zip(chosen, starts, strict=True)]
     n_steps = np.array([len(rows) - len(own) for rows, own in zip(groups, starts, strict=True)])
@@ -36,7 +38,10 @@ def decide_autocorrelation(sample: Sample) -> Sample:
     if not n_values.any():
         return sample
     threshold = max(_NEGLIGIBLE, _STANDARD_ERRORS / math.sqrt(n_values.sum()))
-    typical = float(np.average(list(map(_median_autocorrelation, groups, starts)), weights=n_values))
+    typical = float(np.average(list(map(_mean_autocorrelation, groups, starts)), weights=n_values))
+    if abs(typical) > threshold:
+        with single_threaded_blas():
+            typical = float(np.average(list(map(_median_autocorrelation, groups, starts)), weights=n_values))
     if abs(typical) <= threshold:
         evidence = (
             f"Rows count as independent: their autocorrelation, typically {typical:z.2f}, is slight or within chance."
@@ -64,6 +69,17 @@ def _some_columns(sample: Sample, members: Ints, starts: Ints) -> Floats:
     return columns.rows[:, (columns.variances > 0.0) & (columns.variances < np.inf)]
 
 
+def _mean_autocorrelation(rows: Floats, starts: Ints) -> float:
+    """Of the variables themselves, at lag 1. Without any, the rows count in full whatever other directions do."""
+    products = np.einsum("ni,ni->", rows[1:], rows[:-1]) - np.einsum("ni,ni->", rows[starts[1:]], rows[starts[1:] - 1])
+    return float(products / max(np.einsum("ni,ni->", rows, rows), 1.0)) + _centring_bias(starts, len(rows))
+
+
+def _centring_bias(starts: Ints, n_rows: int) -> float:
+    lengths = np.diff(starts, append=n_rows)
+    return float((1.0 - 1.0 / lengths).sum() / max(n_rows - len(starts), 1))
+
+
 def _median_autocorrelation(rows: Floats, starts: Ints) -> float:
     """Among the eigenvalues of the whitened rows' autocovariance at lag 1. Of two medians, that nearer to zero."""
     variances, directions = np.linalg.eigh(rows.T @ rows)
@@ -72,9 +88,8 @@ def _median_autocorrelation(rows: Floats, starts: Ints) -> float:
         return 0.0
     whitening = directions[:, is_kept] / np.sqrt(variances[is_kept])
     products = rows[1:].T @ rows[:-1] - rows[starts[1:]].T @ rows[starts[1:] - 1]
-    lengths = np.diff(starts, append=len(rows))
-    centring_bias = (1.0 - 1.0 / lengths).sum() / (lengths - 1.0).sum()
-    values = np.linalg.eigvalsh(whitening.T @ (products + products.T) @ whitening) / 2.0 + centring_bias
+    values = np.linalg.eigvalsh(whitening.T @ (products + products.T) @ whitening) / 2.0
+    values += _centring_bias(starts, len(rows))
     return float(np.clip(0.0, values[(len(values) - 1) // 2], values[len(values) // 2]))
 
 

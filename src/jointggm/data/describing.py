@@ -104,11 +104,12 @@ def _with_covariates(sample: Sample, covariates: Any) -> Sample:
         )
     is_active = varying_within(table, design.series) if design.level == "within" else in_groups
     if (of_subjects := in_groups & ~is_active).any():
-        sample = sample.with_caution(
+        caution = (
             f"Adjusting for {listing(table.columns[of_subjects])} has no effect on a network within subjects, "
             "because each subject has one value of it throughout. Leave it out of `covariates`, or set `level` to "
             "'between'. Only a comparison of the groups allows for it."
         )
+        sample = sample.with_design(fit_cautions=(caution,))
     for note in _adjustment_notes(table.loc[:, is_active], "subject" if design.level == "within" else "group"):
         sample = sample.with_note(note)
     return sample.with_design(covariates=encoded)

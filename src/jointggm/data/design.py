@@ -28,6 +28,7 @@ class Design:
     decisions: tuple[Decision, ...] = ()
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    fit_cautions: tuple[str, ...] = ()  # These do not concern a comparison.
 
     @property
     def group_sizes(self) -> Ints:

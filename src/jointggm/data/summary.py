@@ -72,7 +72,7 @@ class Summary:
             adjusted=design.covariates is not None,
             level=design.level,
             decisions=design.decisions,
-            design_cautions=design.cautions,
+            design_cautions=(*design.cautions, *design.fit_cautions),
         )
 
     @property

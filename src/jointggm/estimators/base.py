@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -18,7 +18,6 @@ from jointggm.data.matrices import labelled_matrices
 from jointggm.errors import EstimateWarning
 from jointggm.models.base import Model
 from jointggm.results.network import Network
-from jointggm.results.records import to_json
 from jointggm.runtime import memory
 from jointggm.runtime.runner import Runner
 
@@ -121,7 +120,7 @@ class NetworkEstimator(BaseEstimator):
         return network
 
     def _plan(self) -> tuple[Analysis, Runner]:
-        given = {name: getattr(self, name) for name in options.names_of(type(self))}
+        given = {name: getattr(self, name) for name in options.names_of(cast(Any, type(self)))}
         runner = options.gather(Runner, given)
         return Analysis.of(self.model_type, given, runner.seed), runner
 
@@ -140,8 +139,8 @@ class NetworkEstimator(BaseEstimator):
         self.n_effective_ = np.array(list(network.record.data.n_effective.values()))
         self.n_features_in_ = len(network.variables)
         for part, names in _REPORTED.items():
-            known = to_json(getattr(network.record, part)) or {}
-            self.__dict__.update({f"{name}_": known[name] for name in names if name in known})
+            values = {name: getattr(getattr(network.record, part), name, None) for name in names}
+            self.__dict__.update({f"{name}_": value for name, value in values.items() if value is not None})
         self.__dict__.pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in getattr(table, "columns", [0])):
             self.feature_names_in_ = np.array(network.variables, dtype=object)

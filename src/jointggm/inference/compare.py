@@ -103,6 +103,7 @@ def compare(
 
 def compare_sample(sample: Sample, given: TestOptions, runner: Runner) -> Comparison:
     _check(sample, given)
+    sample = sample.with_design(fit_cautions=())
     design = sample.design
     labels = design.groups.labels
     count = int(given.n_permutations or (499 if len(sample.variables) <= 500 else 199))

@@ -183,7 +183,10 @@ def to_numbers(
 ) -> Floats | None:
     """None for a column that is mostly text. Text among numbers is an error."""
     text = column.astype("string").str.strip()
-    text = text.mask(text.str.casefold().isin([*MISSING, *map(key, missing)]))
+    words = [
+        key(code) for code in missing if not code.lstrip("-").isdigit()
+    ]  # Numbers are cleared, and counted, later.
+    text = text.mask(text.str.casefold().isin([*MISSING, *words]))
     spelling = str.maketrans("−", "-")
     if decimal == ",":
         spelling |= str.maketrans(",.", ".?")  # A point may then mark thousands, so it must not pass as a number.

@@ -72,10 +72,13 @@ def what_changed_most(network: Network | None, tests: Network | None) -> Finding
     ends = network.pairs[is_probable].ravel()
     counts = np.bincount(ends, minlength=len(network.variables))
     sizes = np.bincount(ends, network.changes()[is_probable].repeat(2), len(network.variables))
-    leaders = tuple(f"{network.variables[n]}: {_differing_pairs(counts[n])}" for n in _largest(sizes, counts > 0))
+    leaders = tuple(
+        f"{network.variables[n]}: {_differing_pairs(counts[n])}"
+        for n in _largest(counts + sizes / (1.0 + sizes), counts > 0)
+    )
     if not leaders:
         return Finding("No variable has a pair that probably differs.")
-    return Finding("These variables' probable differences are the largest.", leaders)
+    return Finding("These variables have the most pairs that probably differ.", leaders)
 
 
 def probable_differences(network: Network) -> Bools | None:
@@ -128,7 +131,7 @@ def _sampling(posterior: PosteriorRecord, certificate: Certificate, n_edges: int
     n_false = posterior.expected_false_edges
     lines = [f"Kept the edges with {rule}."]
     if n_edges:
-        lines[0] += f" Of these {n_edges:,}, about {n_false:,.0f} ({n_false / n_edges:.0%}) are expected to be false."
+        lines[0] += f" Expected to be false: {n_false:,.1f} of {n_edges:,} ({n_false / n_edges:.0%})."
     if certificate.converged:
         lines.append(
             f"Converged: after {certificate.n_iter:,} sweeps, {posterior.n_chains} chains agree on "
@@ -154,7 +157,7 @@ def _sharing(network: Network) -> str:
         n_varying = np.count_nonzero(network.edge_values["variability"][:, 0])
         return f"The population has {n_common:,} edges, and {n_varying:,} edges vary between subjects."
     if len(network.groups) == 1:
-        return f"There is one group, with {network.n_edges:,} edges."
+        return f"There is one group, with {_count(network.n_edges, 'edge', 'edges')}."
     counts = network.counts()
     everywhere = "both" if len(network.groups) == 2 else "all"
     sentence = (
@@ -198,7 +201,7 @@ def _rewired(tests: Network) -> Finding:
     examples = [
         f"{tests.variables[n]}: {_differing_pairs(counts[n]) if counts[n] else 'many small changes'}" for n in leaders
     ]
-    return Finding("These variables' partial correlations differ most.", tuple(examples))
+    return Finding("These variables' partial correlations differ most, taken over all their pairs.", tuple(examples))
 
 
 def _differing_pairs(count: int) -> str:

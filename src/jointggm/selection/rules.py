@@ -27,6 +27,7 @@ class Score(NamedTuple):
 class Rule(NamedTuple):
     summaries: list[Summary]  # Each is fitted at every point: all the rows, and then any resamples.
     score: Callable[[list[Network], Team], Score]
+    patience: int = 3  # The first branch ends after so many points that bring no gain.
 
 
 def agreement_rule(model: PenalisedModel, summary: Summary, posterior: Network) -> Rule:
@@ -49,10 +50,11 @@ def agreement_rule(model: PenalisedModel, summary: Summary, posterior: Network) 
             differs = model.differing(network)
             n_claimed += differs.sum()
             n_right += values_at(network.pairs[differs], posterior.pairs, differences).sum()
-        f1 = (2.0 * n_right + 1.0) / (n_claimed + n_true + 1.0)  # With the 1, an empty network can be right.
-        return Score(1.0 - f1, 1.0 - f1, margin=0.05)
+        total = n_claimed + n_true + 1.0  # With the 1, an empty network can be right.
+        loss = 1.0 - (2.0 * n_right + 1.0) / total
+        return Score(loss, loss, margin=2.0 / total)
 
-    return Rule([summary], score)
+    return Rule([summary], score, patience=2)  # Probabilities make a smooth criterion.
 
 
 def false_discovery_rule(model: PenalisedModel, summary: Summary) -> Rule:

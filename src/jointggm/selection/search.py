@@ -6,7 +6,6 @@ strength so far, until the best mix has a worse one on each side. Last, the best
 """
 
 import math
-from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -60,9 +59,9 @@ class Search:
         self._progress_left = 1.0
 
     def minimise(self) -> Position:
-        self._advance([self._branch(Position(_FIRST_MIX, 0.0), patience=3)])
-        while starts := self._untried_neighbours():
-            self._advance([self._branch(start, patience=2) for start in starts])
+        self._follow(Position(_FIRST_MIX, 0.0), self._rule.patience)
+        while start := self._untried_neighbour():
+            self._follow(start, patience=2)
         for step in (_STEP / 2, _STEP / 4):
             best = self.best()
             if self.points[best].n_edges:
@@ -110,53 +109,48 @@ class Search:
         loss = float(f"{point.score.loss:.10g}")
         return (not point.networks[0].converged, loss, abs(position.mix - _FIRST_MIX), shrinkage)
 
-    def _untried_neighbours(self) -> list[Position]:
-        """The best position's depth at the mixes beside it. With one penalty given, there is no mix to choose."""
-        if any(penalty is not None for penalty in self._given):
-            return []
+    def _untried_neighbour(self) -> Position | None:
+        """The best depth at a mix beside the best. The stronger coupling comes first: it wins more often."""
+        if any(penalty is not None for penalty in self._given):  # There is then no mix to choose.
+            return None
         best = self.best()
         low, high = self._grid.mixes
         tried = {position.mix for position in self.points}
-        mixes = (best.mix - _MIX_STEP, best.mix + _MIX_STEP)
-        return [Position(mix, best.depth) for mix in mixes if low <= mix <= high and mix not in tried]
+        mixes = [mix for mix in (best.mix + _MIX_STEP, best.mix - _MIX_STEP) if low <= mix <= high and mix not in tried]
+        return Position(mixes[0], best.depth) if mixes else None
 
-    def _advance(self, branches: list[Iterator[Position]]) -> None:
-        """Step along the branches together, so that their fits can run side by side."""
-        while positions := [position for branch in branches if (position := next(branch, None)) is not None]:
-            self._visit(positions)
+    def _follow(self, start: Position, patience: int) -> None:
+        """One branch."""
+        self._visit([start])
+        self._toward_sparse(start)
+        self._toward_dense(start, patience)
 
-    def _branch(self, start: Position, patience: int) -> Iterator[Position]:
-        """Each position is in `points` by the time the next is asked for."""
-        yield start
-        yield from self._toward_sparse(start)
-        yield from self._toward_dense(start, patience)
-
-    def _toward_sparse(self, position: Position) -> Iterator[Position]:
+    def _toward_sparse(self, position: Position) -> None:
         """All the way to the empty network on the first branch, and on others while that helps."""
         is_first = position.mix == _FIRST_MIX
         step = _STEP
         while position.depth > -_DEEPEST and not _is_empty(self.points[position]):
             before = self.points[position].score.loss
             position = Position(position.mix, position.depth - step)
-            yield position
+            self._visit([position])
             loss = self.points[position].score.loss
             if before < math.inf and (loss == before or (loss > before and not is_first)):
                 return
             step *= 2.0 if is_first else 1.0
 
-    def _toward_dense(self, position: Position, patience: int) -> Iterator[Position]:
+    def _toward_dense(self, position: Position, patience: int) -> None:
         """Until `patience` points in a row are no better than the branch's best, or one fewer are far worse."""
         mix, depth = position
         best = min(point.score.loss for other, point in self.points.items() if other.mix == mix)
         last = self.points[position]
-        n_worse = 0
+        n_worse = int(last.score.loss > best + last.score.margin)
         step = _STEP if len(self._rule.summaries[0].variables) <= 1000 else _STEP / 4
         while depth < _DEEPEST and not last.obstacle and last.score.loss < math.inf and not _is_complete(last):
             is_far_worse = last.score.loss > best + last.score.margin
             if n_worse + is_far_worse >= patience:
                 return
             position = Position(mix, depth + step)
-            yield position
+            self._visit([position])
             point = self.points[position]
             if step > _STEP / 32 and point.n_edges > max(_MANY_EDGES, 10 * last.n_edges):
                 step /= 4.0  # It leapt over all the sizes in between.
