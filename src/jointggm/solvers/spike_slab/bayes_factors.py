@@ -1,6 +1,6 @@
 """One pair's Bayes factor for every component of the prior, with its K values integrated out.
 
-Given all other pairs, group k's log likelihood of the partial correlation ρ is ``linear[k] ρ − curvature[k] ρ² / 2``.
+Given all other pairs, group k's log likelihood of its value ρ is ``linear[k] ρ − curvature[k] ρ² / 2``.
 Eight components are weighed at a time. Each class keeps its masses over a scale of its own, so nothing overflows.
 """
 
@@ -23,12 +23,12 @@ from jointggm.runtime.simd import (
     square_root,
     store,
 )
-from jointggm.solvers.spike_slab.prior import EQUAL, N_COMPONENTS, N_SIGNED, ONE, SOME, VARYING, GroupTree, Prior
+from jointggm.solvers.spike_slab.prior import EQUAL, N_COMPONENTS, N_SIGNED, FEW, SOME, VARYING, GroupTree, Prior
 
 # The rows of `Evidence.groups`.
 LINEAR = 0
 CURVATURE = 1
-OWNER = 2  # What turns a group's row of `present` into its share of the class "one".
+UNIT = 2  # What turns a value into minus the precision's entry. Zero where the group does not measure the pair.
 ABSENT = 3  # The likelihood of zero, on the scale of `present`.
 MEAN = 4  # Of the value, given the component and the groups that were drawn.
 DEVIATION = 5  # Likewise. Zero where the group lacks the edge.
@@ -40,7 +40,8 @@ class Evidence(NamedTuple):
     groups: Floats  # (6, K)
     masses: Floats  # (2, N_COMPONENTS) Each component's posterior mass up to a factor, and a spare row.
     present: Floats  # (K, N_SIGNED) A group's marginal likelihood if it has the edge at each size.
-    subtrees: Floats  # (K, 2, N_SIGNED) That of a group and its descendants, if it lacks the edge and if it has it.
+    some: Floats  # (K, 2, N_SIGNED) That of a group and its descendants, if it lacks the edge and if it has it.
+    few: Floats  # Likewise.
 
     @classmethod
     def empty(cls, n_groups: int) -> "Evidence":
@@ -48,6 +49,7 @@ class Evidence(NamedTuple):
             np.zeros((6, n_groups)),
             aligned_zeros(2, N_COMPONENTS),
             aligned_zeros(n_groups, N_SIGNED),
+            aligned_zeros(n_groups, 2, N_SIGNED),
             aligned_zeros(n_groups, 2, N_SIGNED),
         )
 
@@ -57,19 +59,20 @@ def weigh(evidence: Evidence, prior: Prior) -> tuple[float, float]:
     """Fill in the masses. Returns their sum, and the logarithm of the factor that makes it the Bayes factor."""
     groups = evidence.groups
     masses = evidence.masses
-    equal = _weigh_equal(groups, prior.means, prior.variances, masses)
+    equal = _weigh_equal(groups, prior.means, prior.variances, masses[0])
     some = -np.inf
-    one = -np.inf
+    few = -np.inf
     scattered = -np.inf
     if groups.shape[1] > 1:
         scattered = _weigh_scattered(groups, prior.means, prior.variances, masses)
-        all_groups, one = _weigh_one(groups, prior.means, prior.variances, prior.owners, evidence.present, masses)
+        all_groups = _weigh_groups(groups, prior.means, prior.variances, evidence.present)
+        few = all_groups + _weigh_subsets(groups, prior.few, evidence.present, evidence.few, masses[0, FEW:])
         if groups.shape[1] > 2:
-            some = all_groups + _weigh_some(groups, prior.tree, evidence.present, evidence.subtrees, masses)
-    top = max(max(equal, some), max(one, scattered))
+            some = all_groups + _weigh_subsets(groups, prior.some, evidence.present, evidence.some, masses[0, SOME:])
+    top = max(max(equal, some), max(few, scattered))
     total = splat(0.0)
     for c in range(0, N_COMPONENTS if groups.shape[1] > 1 else SOME, LANES):
-        scale = equal if c < SOME else some if c < ONE else one if c < VARYING else scattered
+        scale = equal if c < SOME else some if c < FEW else few if c < VARYING else scattered
         mass = load(masses, c) * load(prior.weights, c) * _flushed_exponential(splat(scale - top))
         store(masses, c, mass)
         total = total + mass
@@ -92,14 +95,14 @@ def _marginal(linear: float, curvature: float, mean: Any, variance: Any) -> tupl
 
 
 @compiled
-def _weigh_sizes(linear: float, curvature: float, means: Floats, variances: Floats, out: Floats, start: int) -> float:
+def _weigh_sizes(linear: float, curvature: float, means: Floats, variances: Floats, out: Floats) -> float:
     """The Bayes factors of one value at each signed size, over exp(result), which is at least 1."""
     positive, shrinkage = _marginal(linear, curvature, load(means, EQUAL), load(variances, EQUAL))
     negative, _ = _marginal(-linear, curvature, load(means, EQUAL), load(variances, EQUAL))
     top = max(lane_max(maximum(positive, negative)), 0.0)
     factor = square_root(shrinkage)
-    store(out, start, factor * _flushed_exponential(positive - splat(top)))
-    store(out, start + LANES, factor * _flushed_exponential(negative - splat(top)))
+    store(out, 0, factor * _flushed_exponential(positive - splat(top)))
+    store(out, LANES, factor * _flushed_exponential(negative - splat(top)))
     return float(top)
 
 
@@ -110,7 +113,7 @@ def _weigh_equal(groups: Floats, means: Floats, variances: Floats, masses: Float
     for k in range(groups.shape[1]):
         linear += groups[LINEAR, k]
         curvature += groups[CURVATURE, k]
-    return _weigh_sizes(linear, curvature, means, variances, masses, 0)
+    return _weigh_sizes(linear, curvature, means, variances, masses)
 
 
 @compiled
@@ -139,33 +142,19 @@ def _weigh_scattered(groups: Floats, means: Floats, variances: Floats, masses: F
     return float(scale)
 
 
-@compiled
-def _weigh_one(
-    groups: Floats, means: Floats, variances: Floats, owners: Floats, present: Floats, masses: Floats
-) -> tuple[float, float]:
-    """Also fills in each group's own likelihoods. Returns the scale of their product, and that of this class."""
+@inlined
+def _weigh_groups(groups: Floats, means: Floats, variances: Floats, present: Floats) -> float:
+    """Fill in each group's own likelihoods. Returns the scale of their product."""
     all_groups = 0.0
-    top = 0.0
     for k in range(groups.shape[1]):
-        scale = _weigh_sizes(groups[LINEAR, k], groups[CURVATURE, k], means, variances, present, k * N_SIGNED)
-        groups[OWNER, k] = scale
+        scale = _weigh_sizes(groups[LINEAR, k], groups[CURVATURE, k], means, variances, present[k])
         groups[ABSENT, k] = math.exp(-min(scale, 300.0))
         all_groups += scale
-        top = max(top, scale)
-    positive = splat(0.0)
-    negative = splat(0.0)
-    for k in range(groups.shape[1]):
-        share = owners[k] * math.exp(max(groups[OWNER, k] - top, -300.0))
-        groups[OWNER, k] = share
-        positive = positive + splat(share) * load(present, k * N_SIGNED)
-        negative = negative + splat(share) * load(present, k * N_SIGNED + LANES)
-    store(masses, ONE, positive)
-    store(masses, ONE + LANES, negative)
-    return all_groups, top
+    return all_groups
 
 
 @compiled
-def _weigh_some(groups: Floats, tree: GroupTree, present: Floats, subtrees: Floats, masses: Floats) -> float:
+def _weigh_subsets(groups: Floats, tree: GroupTree, present: Floats, subtrees: Floats, masses: Floats) -> float:
     """Sum over the sets of groups by passing messages to the root, and take away the full set and the empty one."""
     for k in range(len(present)):
         for c in range(0, N_SIGNED, LANES):
@@ -188,8 +177,8 @@ def _weigh_some(groups: Floats, tree: GroupTree, present: Floats, subtrees: Floa
             scale += math.log(product)
             product = 1.0
     for c in range(0, N_SIGNED, LANES):
-        every = load(masses, SOME + c) * splat(1.0 - 1e-9)  # What is left below this share is rounding.
-        store(masses, SOME + c, maximum(every - (full_negative if c else full_positive) - splat(empty), splat(0.0)))
+        every = load(masses, c) * splat(1.0 - 1e-9)  # What is left below this share is rounding.
+        store(masses, c, maximum(every - (full_negative if c else full_positive) - splat(empty), splat(0.0)))
     return scale
 
 
@@ -208,7 +197,7 @@ def _pass_message(subtrees: Floats, k: int, parent: int, chances: Floats, masses
         for c in range(0, N_SIGNED, LANES):
             message = lacks * load(subtrees, own + c) + has * load(subtrees, own + N_SIGNED + c)
             if parent == k:
-                store(masses, SOME + c, message)
+                store(masses, c, message)
             else:
                 place = (2 * parent + state) * N_SIGNED + c
                 store(subtrees, place, load(subtrees, place) * message)

@@ -4,9 +4,9 @@ import math
 
 from jointggm.arrays import Floats
 from jointggm.runtime.jit import compiled, inlined
-from jointggm.solvers.spike_slab.bayes_factors import CURVATURE, DEVIATION, LINEAR, MEAN, OWNER, Evidence
+from jointggm.solvers.spike_slab.bayes_factors import CURVATURE, DEVIATION, LINEAR, MEAN, Evidence
 from jointggm.solvers.spike_slab.draws import Stream, categorical, uniform
-from jointggm.solvers.spike_slab.prior import ONE, SOME, VARYING, GroupTree, Prior
+from jointggm.solvers.spike_slab.prior import FEW, SOME, VARYING, GroupTree, Prior
 
 _MOST_ATTEMPTS = 1000
 
@@ -18,26 +18,16 @@ def draw_component(evidence: Evidence, prior: Prior, total: float, stream: Strea
     component = categorical(stream, evidence.masses[0], total)
     for k in range(groups.shape[1]):
         groups[DEVIATION, k] = 1.0
-    if SOME <= component < ONE:
-        _draw_some(groups, prior.tree, evidence.subtrees, component - SOME, stream)
-    elif ONE <= component < VARYING:
-        _draw_one(groups, evidence.present, component - ONE, stream)
+    if SOME <= component < FEW:
+        _draw_subset(groups, prior.some, evidence.some, component - SOME, stream)
+    elif FEW <= component < VARYING:
+        _draw_subset(groups, prior.few, evidence.few, component - FEW, stream)
     _condition(groups, prior.means[component], prior.variances[component], component < SOME)
     return component
 
 
 @compiled
-def _draw_one(groups: Floats, present: Floats, size: int, stream: Stream) -> None:
-    total = 0.0
-    for k in range(groups.shape[1]):
-        groups[MEAN, k] = groups[OWNER, k] * present[k, size]
-        groups[DEVIATION, k] = 0.0
-        total += groups[MEAN, k]
-    groups[DEVIATION, categorical(stream, groups[MEAN], total)] = 1.0
-
-
-@compiled
-def _draw_some(groups: Floats, tree: GroupTree, subtrees: Floats, size: int, stream: Stream) -> None:
+def _draw_subset(groups: Floats, tree: GroupTree, subtrees: Floats, size: int, stream: Stream) -> None:
     """From the root down, and again if all groups or none came out. Where that is likely, this class is not."""
     for _ in range(_MOST_ATTEMPTS):
         count = 0

@@ -9,16 +9,16 @@ from jointggm.solvers.sparse import index_by_row
 from jointggm.solvers.spike_slab.bayes_factors import Evidence
 from jointggm.solvers.spike_slab.knowledge import Knowledge
 from jointggm.solvers.spike_slab.learning import Counts, Learner
-from jointggm.solvers.spike_slab.likelihood import Likelihood
+from jointggm.solvers.spike_slab.likelihood import Likelihood, power
 from jointggm.solvers.spike_slab.moves import run_sweeps
 from jointggm.solvers.spike_slab.prior import EMPTY
 from jointggm.solvers.spike_slab.screening import correlations_of, distinct, nominate
-from jointggm.solvers.spike_slab.state import N_CHAINS, Candidates, Chain
+from jointggm.solvers.spike_slab.state import N_CHAINS, Candidates, Chain, fit_of
 
-_VISITS_PER_EDGE = 10.0  # An empty pair's rate of visits, over its probability.
-_LEAST_RATE = 0.03
-_NOMINEES = 12  # Of each variable at each screening, or more while they are cheap.
-_CHEAP_NOMINEES = 5000
+_RATE = 1.5  # An empty pair's rate of visits, over the square root of its probability.
+_LEAST_RATE = 0.02
+_NOMINEE_PROBABILITY = 0.05  # Until visits tell better.
+_KEPT_SHARE = 0.5  # Of a draw's edges, in a screening.
 
 
 class Ensemble:
@@ -37,9 +37,10 @@ class Ensemble:
         self.n_effective = n_effective
         self.measured = measured
         self.knowledge = knowledge
-        self._require_memory(sum(root.shape[1] + 8 for root in roots), _NOMINEES * self.size)
+        self._require_memory(sum(root.shape[1] + 8 for root in roots), self.size)
+        self._generator = np.random.default_rng(seed)
         self.likelihood = Likelihood.of(roots, n_effective)
-        self.chains = Chain.all_empty(self.likelihood, seed)
+        self.chains = Chain.all_empty(self.likelihood, self._generator)
         self.counts = Counts.of(self.chains)
         n_variables = np.count_nonzero(measured.any(axis=0))
         n_pairs = n_variables * (n_variables - 1) / 2 if knowledge is None else knowledge.n_pairs.sum()
@@ -53,11 +54,15 @@ class Ensemble:
         self._set_scales()
         self._include(self._keys)
 
-    def screen(self, chain: int, team: Team) -> None:
-        """Add the pairs that this chain's draw speaks for."""
-        count = min(max(_NOMINEES, _CHEAP_NOMINEES // self.size), self.size)
-        log_odds = None if self.knowledge is None else self.knowledge.of_rows
-        self._include(nominate(self.likelihood, self.chains.residuals[chain], log_odds, count, team))
+    def screen(self, team: Team) -> None:
+        """Add the pairs that a chain's draw speaks for. Some of its edges are left out, to let their rivals show."""
+        chain = self.chains.each()[self._generator.integers(N_CHAINS)]
+        edges = np.flatnonzero(chain.components != EMPTY)
+        kept = edges[self._generator.random(len(edges)) < _KEPT_SHARE]
+        diagonal, residuals = fit_of(self.likelihood, self.candidates, chain.entries, kept)
+        weights = self.likelihood.powers / np.maximum(self.likelihood.variances(residuals), np.maximum(diagonal, 1.0))
+        odds = self.prior.attraction[chain.degrees]
+        self._include(nominate(self.likelihood, residuals, weights, odds, self.knowledge, team))
 
     def replace_roots(self, roots: list[Floats], n_effective: Floats) -> None:
         self.likelihood = Likelihood.of(roots, n_effective)
@@ -76,7 +81,7 @@ class Ensemble:
 
         def run(index: int) -> None:
             shared = (self.likelihood, self.candidates, self.prior)
-            run_sweeps(chains[index], *shared, *self._workspaces[index], n_sweeps, importance)
+            run_sweeps(chains[index], *shared, *self._workspaces[index], n_sweeps, importance, True)
 
         cost = n_sweeps * self.sweep_cost()
         team.for_work(cost).map(run, range(N_CHAINS))
@@ -102,13 +107,13 @@ class Ensemble:
 
     def _set_scales(self) -> None:
         diagonal = np.maximum(self.counts.diagonal, 1.0)
-        variances = np.maximum(self.counts.variances, diagonal)  # Equal in truth. Less would reward an exact fit.
-        self.likelihood.weights[:] = self.measured.T * (0.5 * self.n_effective) / variances
+        load = self.chains.degrees.mean(axis=0)[:, None] / self.n_effective
+        self.likelihood.powers[:] = self.measured.T * self.n_effective * power(diagonal, load)
         self.likelihood.units[:] = self.measured.T * np.sqrt(diagonal)
 
     def _set_rates(self) -> None:
         candidates = self.candidates
-        np.clip(_VISITS_PER_EDGE * self._probabilities, _LEAST_RATE, 1.0, out=candidates.rates)
+        np.clip(_RATE * np.sqrt(self._probabilities), _LEAST_RATE, 1.0, out=candidates.rates)
         candidates.log_odds[:] = -np.log(candidates.rates)
         if self.knowledge is not None:
             candidates.log_odds[:] += self.knowledge.log_odds[self.knowledge.level_of(candidates.pairs)]
@@ -118,7 +123,7 @@ class Ensemble:
         keys = distinct(np.concatenate([self._keys, nominees]))
         self._require_memory(0, len(keys))
         places = np.searchsorted(keys, self._keys)
-        probabilities = np.full(len(keys), 1.0 / _VISITS_PER_EDGE)
+        probabilities = np.full(len(keys), _NOMINEE_PROBABILITY)
         probabilities[places] = self._probabilities
         pairs = np.column_stack(np.divmod(keys, self.size))
         starts, by_variable, _ = index_by_row(pairs, self.size)

@@ -37,8 +37,8 @@ class Knowledge:
     def level_of(self, pairs: Ints) -> Any:
         return self.levels[pairs[:, 0], pairs[:, 1]]
 
-    def of_rows(self, rows: slice) -> Floats:
-        return self.log_odds[self.levels[rows]]
+    def of_tile(self, rows: slice, columns: slice) -> Floats:
+        return self.log_odds[self.levels[rows, columns]]
 
     def learn(self, n_edges: Floats) -> None:
         """Fit a logistic regression to the number of edges at each level."""

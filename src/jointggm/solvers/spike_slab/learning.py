@@ -9,7 +9,7 @@ from jointggm.solvers.spike_slab.prior import (
     CLASS_OF,
     EMPTY,
     N_COMPONENTS,
-    ONE,
+    FEW,
     SIGN_OF,
     SIZE_OF,
     SOME,
@@ -19,11 +19,11 @@ from jointggm.solvers.spike_slab.prior import (
     size_grid,
     slabs,
 )
-from jointggm.solvers.spike_slab.relations import chance_of_some, learn_tree
+from jointggm.solvers.spike_slab.relations import chance_of_some, learn_few, learn_some
 from jointggm.solvers.spike_slab.state import N_CHAINS, Chain
 
 _PSEUDO_CLASSES = np.array([1.0, 0.5, 0.5, 0.3, 0.2])
-_PSEUDO_VARIABLES = 20.0  # How firmly the degrees are drawn to a negative binomial.
+_PSEUDO_VARIABLES = 5.0  # How firmly the degrees are drawn to a negative binomial.
 
 
 class Counts(NamedTuple):
@@ -31,10 +31,9 @@ class Counts(NamedTuple):
 
     components: Floats  # (N_COMPONENTS,) The edges of each.
     degrees: Floats  # (p,) The variables of each degree.
-    owners: Floats  # (K,) Each group's edges of the class "one".
+    owners: Floats  # (K,) Each group's edges of the class "few".
     together: Floats  # (K, K) The edges of the class "some" that both groups have.
     diagonal: Floats  # (p, K)
-    variances: Floats  # (p, K) Of the residuals.
 
     @classmethod
     def of(cls, chains: Chain) -> "Counts":
@@ -43,15 +42,14 @@ class Counts(NamedTuple):
         components = chains.components.ravel()[edges]
         is_partial = (components >= SOME) & (components < VARYING)
         has = chains.entries.reshape(-1, n_groups)[edges[is_partial]] != 0.0
-        is_one = components[is_partial] >= ONE
-        some = has[~is_one].astype(np.float64)
+        is_few = components[is_partial] >= FEW
+        some = has[~is_few].astype(np.float64)
         sums = (
             np.bincount(components, minlength=N_COMPONENTS),
             np.bincount(chains.degrees.ravel(), minlength=size),
-            has[is_one].sum(axis=0),
+            has[is_few].sum(axis=0),
             some.T @ some,
             chains.diagonal.sum(axis=0),
-            chains.variances.sum(axis=0),
         )
         return cls(*(total / N_CHAINS for total in sums))
 
@@ -70,14 +68,17 @@ class Learner:
         self._identifiable = identifiable(self.sizes, n_effective)
 
     def prior(self, counts: Counts, least_edges: float = 0.0) -> Prior:
-        tree = learn_tree(counts.together, counts.components[SOME:ONE].sum(), self._is_ordered)
+        some = learn_some(counts.together, counts.components[SOME:FEW].sum(), self._is_ordered)
+        few = learn_few(counts.owners, counts.components[FEW:VARYING].sum())
         weights = self.weights(counts)
-        if len(counts.owners) > 2:
-            weights[SOME:ONE] /= chance_of_some(tree)
-        owners = counts.owners + 2.0
+        if len(counts.owners) > 1:
+            weights[SOME:FEW] /= chance_of_some(some)
+            weights[FEW:VARYING] /= chance_of_some(few)
         n_edges = min(max(counts.components.sum(), least_edges), self.n_pairs)
         odds = (n_edges + 0.1) / (self.n_pairs - n_edges + 1.0)
-        return Prior(*self._slabs, weights, owners / owners.sum(), tree, np.sqrt(odds) * _attraction(counts.degrees))
+        attraction = np.sqrt(odds) * _attraction(counts.degrees)
+        step = float(np.log(self.sizes[1] / self.sizes[0]))
+        return Prior(*self._slabs, weights, step, some, few, attraction)
 
     def weights(self, counts: Counts) -> Floats:
         """Each component's share of the edges: that of its class, times those of its size and its sign."""

@@ -2,11 +2,11 @@
 
 With S a group's correlations and Ω its precision, the group contributes
 
-    −Σ_i w_i [½ (ΩSΩ)_ii − Ω_ii],    w_i = n / (2 v_i),
+    −Σ_i w_i [½ (ΩSΩ)_ii − Ω_ii],    w_i = n t_i / v_i,
 
-where v_i is the variance of the residual (XΩ)_i, and the 2 is there because each pair enters two regressions. The
-diagonal is integrated out, which leaves Ω_ii = 1 − Σ_j Ω_ij S_ij. So it follows every move of an edge, and a sampler
-is not pinned down where the variables are strongly correlated.
+where v_i is the variance of the residual (XΩ)_i, and the power t_i is about ½ because each pair enters two regressions.
+The diagonal is integrated out, which leaves Ω_ii = 1 − Σ_j Ω_ij S_ij. So it follows every move of an edge, and a
+sampler is not pinned down where the variables are strongly correlated.
 
 S is held as a root, S = AA' + ridge · I, whose width is at most the number of rows. Nothing is p × p. The ridge keeps
 the precision finite where a column is duplicated, or a tiny group could be fitted exactly. It falls as 1/n², so it is
@@ -22,20 +22,21 @@ from jointggm.runtime.simd import aligned_zeros, padded
 
 _LEAST_RIDGE = 1e-5
 _RIDGE_ROWS = 2.0
+_APART = 2.0 / 3.0  # See `power`.
 
 
 class Likelihood(NamedTuple):
     roots: Floats  # (p, width) The groups' roots side by side, each padded with zeros.
     starts: Ints  # (K + 1,) Where each group's begins.
     ridges: Floats  # (K,)
-    weights: Floats  # (p, K) w. Zero where a variable is unmeasured.
+    powers: Floats  # (p, K) n t. Zero where a variable is unmeasured.
     units: Floats  # (p, K) √Ω_ii on average, which turns entries into partial correlations. Zero likewise.
 
     @classmethod
     def of(cls, roots: list[Floats], n_effective: Floats) -> "Likelihood":
-        """Takes a (p, rank) root of each group's correlations. The weights and units are left to be filled in."""
+        """Takes a (p, rank) root of each group's correlations. The powers and units are left to be filled in."""
         size = len(roots[0])
-        starts = np.cumsum([0, *(padded(root.shape[1]) for root in roots)])
+        starts = np.cumsum([0, *(padded(max(root.shape[1], 1)) for root in roots)])
         joined = aligned_zeros(size, starts[-1])
         ridges = _LEAST_RIDGE + (_RIDGE_ROWS / (n_effective + _RIDGE_ROWS + 1.0)) ** 2
         for start, root, ridge in zip(starts, roots, ridges, strict=False):
@@ -44,6 +45,21 @@ class Likelihood(NamedTuple):
             joined[:, start : start + root.shape[1]] = root * factors
         return cls(joined, starts, ridges, np.zeros((size, len(roots))), np.zeros((size, len(roots))))
 
+    def variances(self, residuals: Floats) -> Floats:
+        """(p, K) Each group's sums of squares."""
+        return np.add.reduceat(residuals**2, self.starts[:-1], axis=1)
+
     def segments(self) -> list[slice]:
         """Each group's columns of `roots`."""
         return [slice(start, stop) for start, stop in zip(self.starts, self.starts[1:], strict=False)]
+
+
+def power(diagonal: Floats, load: Floats) -> Floats:
+    """The power of a variable's regression, such that an edge's two regressions hold as much evidence as they seem to.
+
+    It is 1 / (1 + c), where c is the correlation of their two scores. That is 1 if both variables have the same other
+    neighbours, and 1 / Ω_ii if they have none in common. Doubtful edges are taken to lie between the two. `load` is the
+    number of neighbours over the number of rows: at 1, any two sets of neighbours span the same space.
+    """
+    apart = _APART * np.maximum(1.0 - load, 0.0)
+    return 1.0 / (2.0 - apart * (1.0 - 1.0 / diagonal))

@@ -9,12 +9,15 @@ import math
 from jointggm.arrays import Floats, Ints
 from jointggm.runtime.jit import compiled, inlined, kernel
 from jointggm.runtime.simd import LANES, dot, lane_sum, load, splat, store
-from jointggm.solvers.spike_slab.bayes_factors import CURVATURE, DEVIATION, LINEAR, MEAN, Evidence, weigh
+from jointggm.solvers.spike_slab.bayes_factors import CURVATURE, DEVIATION, LINEAR, MEAN, UNIT, Evidence, weigh
 from jointggm.solvers.spike_slab.components import draw_component
 from jointggm.solvers.spike_slab.draws import normal, uniform
 from jointggm.solvers.spike_slab.likelihood import Likelihood
 from jointggm.solvers.spike_slab.prior import EMPTY, SOME, Prior
 from jointggm.solvers.spike_slab.state import ENTRY, PRESENCE, SQUARE, WEIGHT, Candidates, Chain
+
+_ATTENTION = 10.0  # An unlikely edge is drawn, for the sums' sake, this much more often than it is accepted.
+_STRETCH_RATE = 0.15  # The chance that an edge is offered another stretch, at each of its ends.
 
 
 @kernel
@@ -27,15 +30,17 @@ def run_sweeps(
     edges: Ints,
     n_sweeps: int,
     importance: float,
+    reweigh: bool,
 ) -> None:
     """Advance one chain. Its sums grow by `importance` times each sweep's terms. `edges` is a workspace of length p."""
     for _ in range(n_sweeps):
+        if reweigh:
+            _reweigh(chain, likelihood, candidates)
         for pair in range(len(candidates.pairs)):
             if chain.components[pair] != EMPTY or uniform(chain.stream) < candidates.rates[pair]:
                 _update(chain, likelihood, candidates, prior, evidence, pair, importance)
         for variable in range(len(chain.degrees)):
             _swap_neighbours(chain, likelihood, candidates, prior, evidence, variable, edges)
-    _measure_residuals(chain, likelihood, candidates)
 
 
 @inlined
@@ -49,24 +54,38 @@ def _update(
     importance: float,
 ) -> None:
     """Draw one pair from its conditional posterior. The sums take its probability, which is steadier than the draw."""
-    log_odds, component = _propose(chain, likelihood, candidates, prior, evidence, pair)
+    was_edge = chain.components[pair] != EMPTY
+    log_odds, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, not was_edge)
     probability = 1.0 / (1.0 + math.exp(-log_odds))
     chain.linked[pair] += probability
-    if importance > 0.0:
-        _record(chain, likelihood, candidates, evidence.groups, pair, component, importance * probability)
-    if uniform(chain.stream) >= probability:
+    draw = uniform(chain.stream)
+    attention = min(_ATTENTION * probability, 1.0)
+    component = EMPTY
+    if draw < attention:
+        component = draw_component(evidence, prior, total, chain.stream)
+        if importance > 0.0:
+            _record(chain, candidates, evidence.groups, pair, component, importance * probability / attention)
+    if draw >= probability:
         component = EMPTY
-    if component != EMPTY or chain.components[pair] != EMPTY:
+    if was_edge or component != EMPTY:
         _assign(chain, likelihood, candidates, evidence.groups, pair, component)
 
 
 @compiled
-def _propose(
-    chain: Chain, likelihood: Likelihood, candidates: Candidates, prior: Prior, evidence: Evidence, pair: int
-) -> tuple[float, int]:
-    """The pair's conditional log odds of not being empty, and a draw of what it would then be."""
+def _weigh_pair(
+    chain: Chain,
+    likelihood: Likelihood,
+    candidates: Candidates,
+    prior: Prior,
+    evidence: Evidence,
+    pair: int,
+    is_new: bool,
+) -> tuple[float, float]:
+    """The pair's conditional log odds of not being empty, and the sum of its masses. A new one draws its stretch."""
     i = candidates.pairs[pair, 0]
     j = candidates.pairs[pair, 1]
+    if is_new:
+        chain.stretches[pair] = math.exp(prior.step * (uniform(chain.stream) - 0.5))
     width = likelihood.roots.shape[1]
     for k in range(chain.entries.shape[1]):
         first = splat(0.0)
@@ -74,18 +93,20 @@ def _propose(
         for place in range(likelihood.starts[k], likelihood.starts[k + 1], LANES):
             first = first + load(chain.residuals, i * width + place) * load(likelihood.roots, j * width + place)
             second = second + load(chain.residuals, j * width + place) * load(likelihood.roots, i * width + place)
-        gradient = lane_sum(splat(likelihood.weights[i, k]) * first + splat(likelihood.weights[j, k]) * second)
-        both = likelihood.weights[i, k] + likelihood.weights[j, k]
-        curvature = both * (1.0 - candidates.correlations[pair, k] * candidates.correlations[pair, k])
+        gradient = lane_sum(splat(chain.weights[i, k]) * first + splat(chain.weights[j, k]) * second)
+        both = chain.weights[i, k] + chain.weights[j, k]
+        unexplained = 1.0 - candidates.correlations[pair, k] * candidates.correlations[pair, k]
+        gradient += both * (likelihood.ridges[k] - unexplained) * chain.entries[pair, k]
         unit = likelihood.units[i, k] * likelihood.units[j, k]
-        gradient += both * likelihood.ridges[k] * chain.entries[pair, k]
-        evidence.groups[LINEAR, k] = (gradient - curvature * chain.entries[pair, k]) * unit
-        evidence.groups[CURVATURE, k] = curvature * unit * unit
+        stretch = chain.stretches[pair]
+        evidence.groups[UNIT, k] = unit * stretch
+        evidence.groups[LINEAR, k] = gradient * unit * stretch
+        # Until the diagonal has grown with a pair's correlation, that would count twice: see `likelihood`.
+        evidence.groups[CURVATURE, k] = both * max(unexplained * unit * unit, min(unit, 1.0)) * stretch * stretch
     total, scale = weigh(evidence, prior)
     own = 0 if chain.components[pair] == EMPTY else 1
     odds = prior.attraction[chain.degrees[i] - own] * prior.attraction[chain.degrees[j] - own]
-    log_odds = math.log(total * odds + 1e-300) + scale + candidates.log_odds[pair]
-    return log_odds, draw_component(evidence, prior, total, chain.stream)
+    return math.log(total * odds + 1e-300) + scale + candidates.log_odds[pair], total
 
 
 @compiled
@@ -106,7 +127,7 @@ def _assign(
         if component != EMPTY and groups[DEVIATION, k] > 0.0:
             if k == 0 or component >= SOME:
                 noise = normal(chain.stream)
-            entry = -(groups[MEAN, k] + noise * groups[DEVIATION, k]) * likelihood.units[i, k] * likelihood.units[j, k]
+            entry = -(groups[MEAN, k] + noise * groups[DEVIATION, k]) * groups[UNIT, k]
         step = entry - chain.entries[pair, k]
         if step == 0.0:
             continue
@@ -124,16 +145,14 @@ def _assign(
 
 
 @inlined
-def _record(
-    chain: Chain, likelihood: Likelihood, candidates: Candidates, groups: Floats, pair: int, component: int, mass: float
-) -> None:
+def _record(chain: Chain, candidates: Candidates, groups: Floats, pair: int, component: int, mass: float) -> None:
     """Add the moments of the partial correlation, with the diagonal that would follow the entry."""
     i = candidates.pairs[pair, 0]
     j = candidates.pairs[pair, 1]
     n_measured = 0
     n_present = 0
     for k in range(chain.entries.shape[1]):
-        unit = likelihood.units[i, k] * likelihood.units[j, k]
+        unit = groups[UNIT, k]
         n_measured += unit > 0.0
         if unit * groups[DEVIATION, k] == 0.0:
             continue
@@ -180,6 +199,8 @@ def _swap_neighbours(
         slot = int(uniform(chain.stream) * degree)
         pair = edges[slot]
         rival = candidates.by_variable[_find(candidates.cumulative_rates, first, last, uniform(chain.stream))]
+        if uniform(chain.stream) < _STRETCH_RATE:
+            _choose_between(chain, likelihood, candidates, prior, evidence, pair, pair)
         if chain.components[rival] != EMPTY:
             continue
         neighbour = likelihood.roots[candidates.pairs[pair, 0] + candidates.pairs[pair, 1] - variable]
@@ -189,7 +210,7 @@ def _swap_neighbours(
             edges[slot] = _choose_between(chain, likelihood, candidates, prior, evidence, pair, rival)
 
 
-@inlined
+@compiled
 def _choose_between(
     chain: Chain,
     likelihood: Likelihood,
@@ -199,14 +220,19 @@ def _choose_between(
     pair: int,
     rival: int,
 ) -> int:
-    """A Metropolis step between two pairs of which exactly one is an edge, with its values integrated out."""
-    _assign(chain, likelihood, candidates, evidence.groups, pair, int(EMPTY))
-    rival_odds, _ = _propose(chain, likelihood, candidates, prior, evidence, rival)
-    own_odds, component = _propose(chain, likelihood, candidates, prior, evidence, pair)
+    """A Metropolis step from an edge to an empty pair, or to itself at another stretch, with values integrated out."""
+    stretch = chain.stretches[pair]
+    if rival != pair:
+        _assign(chain, likelihood, candidates, evidence.groups, pair, int(EMPTY))
+    rival_odds, _ = _weigh_pair(chain, likelihood, candidates, prior, evidence, rival, bool(True))
+    rival_stretch = chain.stretches[rival]
+    chain.stretches[pair] = stretch
+    own_odds, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, bool(False))
     if uniform(chain.stream) < math.exp(rival_odds - own_odds):
         pair = rival
-        _, component = _propose(chain, likelihood, candidates, prior, evidence, rival)
-    _assign(chain, likelihood, candidates, evidence.groups, pair, component)
+        chain.stretches[pair] = rival_stretch
+        _, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, bool(False))
+    _assign(chain, likelihood, candidates, evidence.groups, pair, draw_component(evidence, prior, total, chain.stream))
     return pair
 
 
@@ -224,16 +250,19 @@ def _find(cumulative: Floats, first: int, last: int, share: float) -> int:
 
 
 @inlined
-def _measure_residuals(chain: Chain, likelihood: Likelihood, candidates: Candidates) -> None:
-    for i in range(len(chain.diagonal)):
-        for k in range(chain.diagonal.shape[1]):
+def _reweigh(chain: Chain, likelihood: Likelihood, candidates: Candidates) -> None:
+    """Bring the weights up to date with the residual variances. Stale ones would reward an exact fit without bound."""
+    variances = chain.weights
+    for i in range(len(variances)):
+        for k in range(variances.shape[1]):
             own = chain.residuals[i, likelihood.starts[k] : likelihood.starts[k + 1]]
-            chain.variances[i, k] = (
-                dot(own, own, len(own)) + likelihood.ridges[k] * chain.diagonal[i, k] * chain.diagonal[i, k]
-            )
+            variances[i, k] = dot(own, own, len(own)) + likelihood.ridges[k] * chain.diagonal[i, k] ** 2
     for pair in range(len(candidates.pairs)):
         if chain.components[pair] != EMPTY:
-            for k in range(chain.diagonal.shape[1]):
-                ridge = likelihood.ridges[k] * chain.entries[pair, k] * chain.entries[pair, k]
-                chain.variances[candidates.pairs[pair, 0], k] += ridge
-                chain.variances[candidates.pairs[pair, 1], k] += ridge
+            for k in range(variances.shape[1]):
+                ridge = likelihood.ridges[k] * chain.entries[pair, k] ** 2
+                variances[candidates.pairs[pair, 0], k] += ridge
+                variances[candidates.pairs[pair, 1], k] += ridge
+    for i in range(len(variances)):
+        for k in range(variances.shape[1]):  # In truth the variance equals the diagonal.
+            chain.weights[i, k] = likelihood.powers[i, k] / max(variances[i, k], max(chain.diagonal[i, k], 1.0))

@@ -7,15 +7,18 @@ from jointggm.arrays import Floats, Ints
 from jointggm.solvers.spike_slab.prior import GroupTree
 
 _PSEUDO_EDGES = 6.0  # How firmly one group's chances are drawn to those of all.
+_USUAL_CHANCE = 0.85  # Where learning starts. The class "few" starts at the other end.
 _CHANCES = (0.02, 0.98)
 
 
-def learn_tree(together: Floats, n_edges: float, is_ordered: bool) -> GroupTree:
+def learn_some(together: Floats, n_edges: float, is_ordered: bool) -> GroupTree:
     """`together` is (K, K): of `n_edges` edges of the class "some", how many each two groups both have."""
     n_groups = len(together)
     groups = np.arange(n_groups)
+    if n_groups < 3:  # There is no such class.
+        return GroupTree(groups, np.zeros_like(groups), np.full((n_groups, 2), 0.5))
     has = together.diagonal()
-    overall = (has.sum() + 3.0) / (n_groups * n_edges + 5.0)
+    overall = (has.sum() + 5.0 * _USUAL_CHANCE) / (n_groups * n_edges + 5.0)
     alone = (has + _PSEUDO_EDGES * overall) / (n_edges + _PSEUDO_EDGES)
     if is_ordered:
         order = groups
@@ -33,6 +36,16 @@ def learn_tree(together: Floats, n_edges: float, is_ordered: bool) -> GroupTree:
         chances = related * (successes + alone[:, None]) / (trials + 1.0) + (1.0 - related) * alone[:, None]
     chances[order[0]] = alone[order[0]]
     return GroupTree(order, parents, np.clip(chances, *_CHANCES))
+
+
+def learn_few(has: Floats, n_edges: float) -> GroupTree:
+    """Of `n_edges` edges of the class "few", each group `has` so many. It gets them independently of the others."""
+    groups = np.arange(len(has))
+    per_edge = max((has.sum() + 1.2) / (n_edges + 1.0), 1.02)
+    expected = per_edge - 1.0 / per_edge  # About the mean of a Poisson count that has this mean where it is not 0.
+    shares = (has + 2.0) / (has + 2.0).sum()
+    chances = np.minimum(expected * shares, 0.5)
+    return GroupTree(groups, np.maximum(groups - 1, 0), np.column_stack([chances, chances]))
 
 
 def chance_of_some(tree: GroupTree) -> float:
@@ -60,7 +73,7 @@ def _spanning_tree(gains: Floats) -> tuple[Ints, Ints]:
         k = int(np.where(is_outside, best, -np.inf).argmax())
         order.append(k)
         is_outside[k] = False
-        is_closer = is_outside & (gains[k] > best)
+        is_closer = is_outside & (gains[k] >= best)  # Ties give a path, along which no product can underflow.
         parents[is_closer] = k
         best[is_closer] = gains[k, is_closer]
     return np.array(order), parents

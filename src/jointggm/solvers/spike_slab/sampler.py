@@ -21,10 +21,11 @@ _MOST_TAIL_PAIRS = 2000
 class Budget(NamedTuple):
     """In sweeps of each chain."""
 
-    burn_in: int = 24
-    least: int = 40  # After the burn-in.
+    burn_in: int = 16
+    least: int = 25  # After the burn-in.
     most: int = 2000
     most_work: float = 4e10  # Beyond `least`, no run goes on past this `Ensemble.work`.
+    screenings: int = 4  # Passes over all pairs during the burn-in. At least 2.
     agreement: float = 0.98  # Sampling stops once the chains reach this.
 
 
@@ -64,20 +65,20 @@ def sample_posterior(
     n_effective = np.asarray(n_effective, dtype=np.float64)
     measured = np.ones(covariances.shape[:2], dtype=bool) if measured is None else measured
     scores = (
-        None if rows is None else [tails.normal_scores(own * mask) for own, mask in zip(rows, measured, strict=True)]
+        None if rows is None else [tails.gaussianised(own * mask) for own, mask in zip(rows, measured, strict=True)]
     )
     observations = Observations(covariances, n_effective, measured, rows)
     knowledge = None if pair_weights is None else Knowledge(pair_weights)
     ensemble = Ensemble(observations.roots(scores), n_effective, measured, ordered, knowledge, seed)
 
     row_weights = None
-    screenings = [0, *(budget.burn_in * np.array([1, 2, 4, 6]) // 8)]
+    screenings = [0, *(3 * budget.burn_in * np.arange(1, budget.screenings) // (4 * budget.screenings))]
     for sweep in range(budget.burn_in):
-        if scores is not None and sweep == screenings[2]:
+        if scores is not None and sweep == budget.burn_in // 3:
             row_weights, scores, inflation = _allow_for_tails(ensemble, scores)
             ensemble.replace_roots(observations.roots(scores), n_effective / inflation)
         if sweep in screenings:
-            ensemble.screen(screenings.index(sweep) % N_CHAINS, team)
+            ensemble.screen(team)
         ensemble.sweep(1, 0.0, team)
         ensemble.learn(1, 1.0 if sweep < budget.burn_in // 2 else 0.7)
         progress(0.4 / budget.burn_in)
@@ -123,4 +124,4 @@ def _sample(ensemble: Ensemble, budget: Budget, team: Team, progress: Progress) 
         if reached >= budget.agreement or goal < n_sweeps + _SWEEPS_PER_ROUND:
             progress(left)
             return Convergence(reached, reached >= budget.agreement, N_CHAINS, budget.burn_in + n_sweeps)
-        ensemble.screen(n_sweeps % N_CHAINS, team)
+        ensemble.screen(team)

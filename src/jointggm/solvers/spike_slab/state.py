@@ -37,9 +37,10 @@ class Chain(NamedTuple):
 
     components: Any  # (M,) int8
     entries: Floats  # (M, K) Ω_ij.
+    stretches: Floats  # (M,) Of an edge's sizes. See `prior`.
     diagonal: Floats  # (p, K)
     residuals: Floats  # (p, width) ΩA, for the roots A.
-    variances: Floats  # (p, K) (ΩSΩ)_ii after the last sweep.
+    weights: Floats  # (p, K) The likelihood's w, at this chain's own residual variances.
     degrees: Ints  # (p,)
     stream: Stream  # (8,) A cache line of its own.
     linked: Floats  # (M,) The probability of not being empty, summed over the sweeps since it was last read.
@@ -47,16 +48,17 @@ class Chain(NamedTuple):
     differences: Floats  # (M,) The sum of the probability of differing between groups.
 
     @classmethod
-    def all_empty(cls, likelihood: Likelihood, seed: int) -> "Chain":
-        size, n_groups = likelihood.weights.shape
+    def all_empty(cls, likelihood: Likelihood, generator: np.random.Generator) -> "Chain":
+        size, n_groups = likelihood.powers.shape
         chains = cls(
             components=np.empty((N_CHAINS, 0), dtype=np.int8),
             entries=np.empty((N_CHAINS, 0, n_groups)),
+            stretches=np.empty((N_CHAINS, 0)),
             diagonal=np.ones((N_CHAINS, size, n_groups)),
             residuals=aligned_zeros(N_CHAINS, *likelihood.roots.shape),
-            variances=np.ones((N_CHAINS, size, n_groups)),
+            weights=np.zeros((N_CHAINS, size, n_groups)),
             degrees=np.zeros((N_CHAINS, size), dtype=np.int64),
-            stream=np.random.default_rng(seed).integers(2**64, size=(N_CHAINS, 8), dtype=np.uint64),
+            stream=generator.integers(2**64, size=(N_CHAINS, 8), dtype=np.uint64),
             linked=np.empty((N_CHAINS, 0)),
             sums=np.empty((N_CHAINS, 0, n_groups, 4)),
             differences=np.empty((N_CHAINS, 0)),
@@ -78,6 +80,7 @@ class Chain(NamedTuple):
         return self._replace(
             components=widen(self.components, EMPTY),
             entries=widen(self.entries),
+            stretches=widen(self.stretches, 1),
             linked=widen(self.linked),
             sums=widen(self.sums),
             differences=widen(self.differences),
@@ -88,14 +91,18 @@ class Chain(NamedTuple):
         moved = self._replace(residuals=aligned_zeros(N_CHAINS, *likelihood.roots.shape))
         for chain in moved.each():
             edges = np.flatnonzero(chain.components != EMPTY)
-            pairs = candidates.pairs[edges]
-            chain.diagonal[:] = implied_diagonal(
-                pairs, chain.entries[edges], candidates.correlations[edges], len(chain.diagonal)
-            )
-            for k, segment in enumerate(likelihood.segments()):
-                precision = symmetric(pairs, chain.entries[edges, k], chain.diagonal[:, k])
-                chain.residuals[:, segment] = precision @ likelihood.roots[:, segment]
+            chain.diagonal[:], chain.residuals[:] = fit_of(likelihood, candidates, chain.entries, edges)
         return moved
+
+
+def fit_of(likelihood: Likelihood, candidates: Candidates, entries: Floats, edges: Ints) -> tuple[Floats, Floats]:
+    """The diagonal and the residuals that go with the entries of these candidates alone."""
+    pairs = candidates.pairs[edges]
+    diagonal = implied_diagonal(pairs, entries[edges], candidates.correlations[edges], len(likelihood.roots))
+    residuals = np.empty_like(likelihood.roots)
+    for k, segment in enumerate(likelihood.segments()):
+        residuals[:, segment] = symmetric(pairs, entries[edges, k], diagonal[:, k]) @ likelihood.roots[:, segment]
+    return diagonal, residuals
 
 
 def implied_diagonal(pairs: Ints, entries: Floats, correlations: Floats, size: int) -> Floats:

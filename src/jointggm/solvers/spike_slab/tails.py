@@ -1,6 +1,6 @@
 """Keeps heavy tails from passing for edges or for differences between groups.
 
-Each variable is replaced by its normal scores. What is left of the tails is treated as in a multivariate t
+Each variable is moved towards its normal scores. What is left of the tails is treated as in a multivariate t
 distribution: each row has a scale of its own, which its residuals reveal.
 """
 
@@ -11,8 +11,22 @@ from scipy.special import ndtri
 
 from jointggm.arrays import Bools, Floats, Ints
 
+_SCORE_NOISE = 0.27  # Times log(n) / n, the mean squared distance of a normal sample from its normal scores.
 
-def normal_scores(rows: Floats) -> Floats:
+
+def gaussianised(rows: Floats) -> Floats:
+    """Each column, standardised and moved towards its normal scores as far as it is not normal.
+
+    The scores miss the latent normal values by a known mean square. The rest of their distance from the column is the
+    column's own distortion, and each of the two is weighted by the other's error.
+    """
+    plain = standardised(rows)
+    change = _normal_scores(rows) - plain
+    noise = _SCORE_NOISE * np.log(len(rows) + 1.0) / len(rows)
+    return standardised(plain + change * (1.0 - noise / np.maximum(np.mean(change**2, axis=0), noise)))
+
+
+def _normal_scores(rows: Floats) -> Floats:
     """Standardised. Tied values share the mean of their scores, and a constant becomes zero."""
     n_rows = len(rows)
     columns = np.ascontiguousarray(rows.T)
@@ -60,4 +74,6 @@ def variance_inflation(scores: Floats, precision: Any, pairs: Ints) -> float:
     products = residuals[:, pairs[:, 0]] * residuals[:, pairs[:, 1]]
     means = products.mean(axis=0)
     expected = np.sum(products.any(axis=0) + 2.0 * means**2)
-    return max(float(np.sum(products**2) / len(scores) / max(expected, 1.0)), 1.0)
+    excess = float(np.sum(products**2) / len(scores) / max(expected, 1.0)) - 1.0
+    noise = 4.0 / max(products.size, 1)  # The variance of that excess in Gaussian rows.
+    return 1.0 + excess - noise / excess if excess > np.sqrt(noise) else 1.0
