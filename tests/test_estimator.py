@@ -10,7 +10,7 @@ from oracles import covariances_of
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimators_dtypes, check_estimators_pickle, parametrize_with_checks
 
 import jointggm as jg
 from jointggm import InputError, JointGraphicalLasso
@@ -22,24 +22,48 @@ def model(**settings):
     return JointGraphicalLasso(**{"lambda1": 0.1, "lambda2": 0.05} | settings)
 
 
+# The checks' data are mostly noise, in which the defaults rightly find nothing. These settings give edges even there.
+WITH_EDGES = [
+    model(),
+    model(penalty="fused"),
+    model(penalty="perturbed-node"),
+    JointGraphicalLasso(n_edges=3),
+    jg.JointSpikeSlab(min_probability=0.01),
+    jg.JointNeighborhoodSelection(lambda1=0.05),
+    jg.MixedNeighborhoodSelection(lambda1=0.05, lambda2=0.05),
+    jg.DensityRatio(n_edges=3),
+    jg.Clime(n_edges=3),
+    jg.Simule(lambda1=0.1),
+    jg.DifferentialClime(lambda1=0.1),
+]
+
+
 @pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
-@parametrize_with_checks(
-    [
-        model(),
-        JointGraphicalLasso(),
-        jg.DifferentialClime(),
-        model(penalty="fused"),
-        model(penalty="perturbed-node"),
-        jg.JointNeighborhoodSelection(lambda1=0.1),
-        jg.MixedNeighborhoodSelection(lambda1=0.1, lambda2=0.05),
-        jg.DensityRatio(lambda1=0.3),
-        jg.Clime(lambda1=0.9),
-        jg.Simule(lambda1=0.9),
-        jg.DifferentialClime(lambda1=1.0),
-    ]
-)
+@parametrize_with_checks([*WITH_EDGES, jg.JointSpikeSlab(), JointGraphicalLasso(), jg.DifferentialClime()])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore::jointggm.EstimateWarning")
+@pytest.mark.parametrize("estimator", WITH_EDGES, ids=repr)
+def test_the_checks_fit_edges_that_survive_a_pickle_and_a_second_fit(monkeypatch, estimator):
+    """scikit-learn compares only the output of methods such as `predict`, so the edges are compared here."""
+    fit = type(estimator).fit
+    fits = []
+
+    def recorded(self, X, y=None):
+        fits.append((pickle.loads(pickle.dumps(fit(self, X, y))), X, y))
+        return self
+
+    monkeypatch.setattr(type(estimator), "fit", recorded)
+    for check in (check_estimators_dtypes, check_estimators_pickle):
+        check(type(estimator).__name__, estimator)
+    monkeypatch.undo()
+    assert fits
+    for restored, X, y in fits:
+        edges = restored.network_.edges()
+        assert len(edges) > 0
+        pd.testing.assert_frame_equal(restored.fit(X, y).network_.edges(), edges)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
