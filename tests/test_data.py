@@ -207,6 +207,50 @@ def test_repeated_rows_of_a_subject_count_once(rows):
     assert summary.n_effective == pytest.approx(300)
 
 
+SUBJECTS = np.arange(240) // 6
+
+
+def with_subject_effects(noise, rng):
+    return noise + rng.normal(size=(40, noise.shape[1]))[SUBJECTS]
+
+
+NOISE = {
+    "spearman": lambda X, rng: summary_of(X, correlation="spearman"),
+    "kendall": lambda X, rng: summary_of(X, correlation="kendall"),
+    "polychoric": lambda X, rng: summary_of(np.digitize(X, [-0.5, 0.5]), correlation="polychoric"),
+    "gaps": lambda X, rng: summary_of(with_gaps(X, 0.1, seed=1)),
+    "covariates": lambda X, rng: summary_of(X, covariates=rng.normal(size=(240, 60))),
+    "series": lambda X, rng: summary_of(signal.lfilter([1], [1, -0.5], X, axis=0)),
+    "clusters": lambda X, rng: summary_of(
+        with_subject_effects(X, rng), subjects=SUBJECTS, given=DesignOptions(level="total")
+    ),
+    "within": lambda X, rng: summary_of(with_subject_effects(X, rng), subjects=SUBJECTS),
+    "within, adjusted": lambda X, rng: summary_of(X, subjects=SUBJECTS // 4, covariates=rng.normal(size=(240, 4))),
+}
+
+
+@pytest.mark.parametrize("kind", NOISE)
+def test_the_effective_rows_tell_how_noisy_a_correlation_is(kind):
+    """Among n independent Gaussian rows, a correlation that is truly zero has the variance 1 / (n − 1)."""
+    rng = np.random.default_rng(0)
+    summary = NOISE[kind](rng.normal(size=(240, 100)), rng)
+    variance = np.mean(summary.covariances[0][np.triu_indices(100, 1)] ** 2)
+    assert summary.n_effective[0] - 1 == pytest.approx(1 / variance, rel=0.06)
+
+
+def test_an_adjusted_score_is_the_likelihood_of_the_residuals(small):
+    X, y = small
+    age = np.random.default_rng(0).normal(size=len(X))
+    X = X + 3 * age[:, None]
+    model = GROUP.fit(X, y, covariates=age)
+    expected = 0.0
+    for k, covariance in enumerate(model.covariance_):
+        terms = np.vander(age[y == k], 2)
+        residuals = X[y == k] - terms @ np.linalg.lstsq(terms, X[y == k])[0]
+        expected += stats.multivariate_normal(cov=covariance).logpdf(residuals).sum() / len(X)
+    assert model.score(X, y, covariates=age) == pytest.approx(expected)
+
+
 def test_a_published_matrix_may_be_indefinite_by_rounding():
     matrix = np.corrcoef(simulate(n_features=20, n_groups=1, n_samples=15, random_state=0).X.T).round(2)
     assert "repaired" in jg.JointGraphicalLasso(lambda1=0.2).fit_covariances(matrix, 15).network_.info["notes"][0]

@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import json
 
@@ -37,7 +38,28 @@ def test_edges(network):
 def test_nodes(network):
     nodes = network.nodes().set_index("variable")
     assert nodes.loc["β"].tolist() == pytest.approx([2, 1, 0, 1, 0.525, 0.55, 1, 0.5, 2, 0.55])
+    assert nodes["strength"].tolist() == pytest.approx([0.525, 0.525, 0.3, 0.0])
     assert not nodes.loc["lone"].any()
+
+
+@pytest.mark.parametrize(
+    ("probability", "expected"),
+    [(0.9, ["shared", "opposite", "specific"]), (0.89, ["shared", "undecided", "undecided"])],
+)
+def test_a_difference_is_claimed_only_if_it_is_probable(network, probability, expected):
+    network = dataclasses.replace(network, edge_values={"difference_probability": np.full((3, 2), probability)})
+    assert network.statuses().tolist() == expected
+    assert network.counts() == {name: expected.count(name) for name in ("shared", "opposite", "specific", "undecided")}
+
+
+def test_a_group_that_lacks_a_variable_does_not_rewire_it(network):
+    network = dataclasses.replace(
+        network,
+        weights=np.array([[0.5, 0.25], [0.0, -0.2], [0.0, -0.3]]),
+        node_values={"measured": np.array([[1.0, 1.0, 0.0, 1.0], [1.0, 1.0, 1.0, 1.0]])},
+    )
+    assert network.statuses().tolist() == ["shared", "incomplete", "incomplete"]
+    assert network.nodes()["rewiring"].tolist() == [0.25, 0.25, 0.0, 0.0]
 
 
 def test_networkx(network):
