@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointggm import options
-from jointggm.arrays import Bools, Floats, values_at
+from jointggm.arrays import Bools, Floats, Ints, values_at
 from jointggm.data.summary import Summary
 from jointggm.data.weights import pair_weights
 from jointggm.errors import InputError
@@ -88,6 +88,8 @@ class JointSpikeSlabModel(Model):
             summary.source,
             summary.n_effective,
             rows=summary.rows if self._is_robust(summary) else None,
+            scores=summary.scores,
+            series_starts=_series_starts(summary),
             measured=summary.measured,
             ordered=summary.groups.is_ordered,
             pair_weights=weights,
@@ -124,6 +126,13 @@ class JointSpikeSlabModel(Model):
             is_robust=self._is_robust(summary),
             prior=asdict(posterior.prior),
         )
+
+
+def _series_starts(summary: Summary) -> list[Ints] | None:
+    design = summary.design
+    if design is None or design.subjects is None:
+        return None
+    return [design.series_starts(members) for members in design.members]
 
 
 def least_probability(probability: Floats, fdr: float) -> float:

@@ -23,7 +23,7 @@ from jointggm.runtime.simd import (
     square_root,
     store,
 )
-from jointggm.solvers.spike_slab.prior import EQUAL, N_COMPONENTS, N_SIGNED, FEW, SOME, VARYING, GroupTree, Prior
+from jointggm.solvers.spike_slab.prior import EQUAL, FEW, N_COMPONENTS, N_SIGNED, SOME, VARYING, GroupTree, Prior
 
 # The rows of `Evidence.groups`.
 LINEAR = 0

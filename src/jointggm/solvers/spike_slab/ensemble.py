@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jointggm.arrays import Bools, Floats, Ints
+from jointggm.arrays import Floats, Ints
 from jointggm.runtime import memory
 from jointggm.runtime.threads import Team
 from jointggm.solvers.sparse import index_by_row
@@ -17,7 +17,6 @@ from jointggm.solvers.spike_slab.state import N_CHAINS, Candidates, Chain, fit_o
 
 _RATE = 1.5  # An empty pair's rate of visits, over the square root of its probability.
 _LEAST_RATE = 0.02
-_NOMINEE_PROBABILITY = 0.05  # Until visits tell better.
 _KEPT_SHARE = 0.5  # Of a draw's edges, in a screening.
 
 
@@ -28,21 +27,22 @@ class Ensemble:
         self,
         roots: list[Floats],
         n_effective: Floats,
-        measured: Bools,
+        reliability: Floats,
         is_ordered: bool,
         knowledge: Knowledge | None,
         seed: int,
     ) -> None:
-        self.size = measured.shape[1]
+        """`reliability` is (K, p): the share of each variable's evidence that counts, and 0 if it is unmeasured."""
+        self.size = reliability.shape[1]
         self.n_effective = n_effective
-        self.measured = measured
+        self.reliability = reliability
         self.knowledge = knowledge
         self._require_memory(sum(root.shape[1] + 8 for root in roots), self.size)
         self._generator = np.random.default_rng(seed)
         self.likelihood = Likelihood.of(roots, n_effective)
         self.chains = Chain.all_empty(self.likelihood, self._generator)
         self.counts = Counts.of(self.chains)
-        n_variables = np.count_nonzero(measured.any(axis=0))
+        n_variables = np.count_nonzero(reliability.any(axis=0))
         n_pairs = n_variables * (n_variables - 1) / 2 if knowledge is None else knowledge.n_pairs.sum()
         self.learner = Learner(n_effective, float(n_pairs), is_ordered)
         self.prior = self.learner.prior(self.counts, least_edges=min(0.5 * self.size, 0.3 * n_pairs))
@@ -52,7 +52,7 @@ class Ensemble:
         self._probabilities = np.empty(0)  # A running mean, which sets the rates.
         self._workspaces = [(Evidence.empty(len(roots)), np.empty(self.size, dtype=np.int64)) for _ in range(N_CHAINS)]
         self._set_scales()
-        self._include(self._keys)
+        self._include(self._keys, self._probabilities)
 
     def screen(self, team: Team) -> None:
         """Add the pairs that a chain's draw speaks for. Some of its edges are left out, to let their rivals show."""
@@ -61,20 +61,23 @@ class Ensemble:
         kept = edges[self._generator.random(len(edges)) < _KEPT_SHARE]
         diagonal, residuals = fit_of(self.likelihood, self.candidates, chain.entries, kept)
         weights = self.likelihood.powers / np.maximum(self.likelihood.variances(residuals), np.maximum(diagonal, 1.0))
-        odds = self.prior.attraction[chain.degrees]
-        self._include(nominate(self.likelihood, residuals, weights, odds, self.knowledge, team))
+        # An empty draw must not end the search.
+        odds = np.maximum(self.prior.attraction[chain.degrees], self.size**-0.5)
+        self.work += 0.015 * self.size**2 * self.likelihood.roots.shape[1] + 1000.0 * len(self._keys)
+        self._include(*nominate(self.likelihood, residuals, weights, odds, self.knowledge, team))
 
     def replace_roots(self, roots: list[Floats], n_effective: Floats) -> None:
         self.likelihood = Likelihood.of(roots, n_effective)
         self.n_effective = n_effective
+        self.learner.resize(n_effective)
         self.candidates.correlations[:] = correlations_of(self.likelihood, self.candidates.pairs)
         self.chains = self.chains.moved_to(self.likelihood, self.candidates)
         self._set_scales()
 
     def sweep_cost(self) -> float:
         """About the nanoseconds that one sweep of all chains takes."""
-        visit = 60.0 * (1 + len(self.n_effective)) + 0.5 * self.likelihood.roots.shape[1]
-        return float(N_CHAINS * (visit * self.candidates.rates.sum() + 4.0 * len(self._keys)))
+        visit = 100.0 + 200.0 * len(self.n_effective) + 0.7 * self.likelihood.roots.shape[1]
+        return float(N_CHAINS * (visit * self.candidates.rates.sum() + 15.0 * len(self._keys)))
 
     def sweep(self, n_sweeps: int, importance: float, team: Team) -> None:
         chains = self.chains.each()
@@ -108,8 +111,8 @@ class Ensemble:
     def _set_scales(self) -> None:
         diagonal = np.maximum(self.counts.diagonal, 1.0)
         load = self.chains.degrees.mean(axis=0)[:, None] / self.n_effective
-        self.likelihood.powers[:] = self.measured.T * self.n_effective * power(diagonal, load)
-        self.likelihood.units[:] = self.measured.T * np.sqrt(diagonal)
+        self.likelihood.powers[:] = self.reliability.T * self.n_effective * power(diagonal, load)
+        self.likelihood.units[:] = (self.reliability.T > 0.0) * np.sqrt(diagonal)
 
     def _set_rates(self) -> None:
         candidates = self.candidates
@@ -119,11 +122,12 @@ class Ensemble:
             candidates.log_odds[:] += self.knowledge.log_odds[self.knowledge.level_of(candidates.pairs)]
         np.cumsum(candidates.rates[candidates.by_variable], out=candidates.cumulative_rates[1:])
 
-    def _include(self, nominees: Ints) -> None:
+    def _include(self, nominees: Ints, chances: Floats) -> None:
         keys = distinct(np.concatenate([self._keys, nominees]))
         self._require_memory(0, len(keys))
         places = np.searchsorted(keys, self._keys)
-        probabilities = np.full(len(keys), _NOMINEE_PROBABILITY)
+        probabilities = np.empty(len(keys))
+        probabilities[np.searchsorted(keys, nominees)] = chances
         probabilities[places] = self._probabilities
         pairs = np.column_stack(np.divmod(keys, self.size))
         starts, by_variable, _ = index_by_row(pairs, self.size)

@@ -8,8 +8,8 @@ from jointggm.arrays import Floats
 from jointggm.solvers.spike_slab.prior import (
     CLASS_OF,
     EMPTY,
-    N_COMPONENTS,
     FEW,
+    N_COMPONENTS,
     SIGN_OF,
     SIZE_OF,
     SOME,
@@ -23,6 +23,7 @@ from jointggm.solvers.spike_slab.relations import chance_of_some, learn_few, lea
 from jointggm.solvers.spike_slab.state import N_CHAINS, Chain
 
 _PSEUDO_CLASSES = np.array([1.0, 0.5, 0.5, 0.3, 0.2])
+_PSEUDO_SIZES = 4.0  # Edges, of which more are small than large.
 _PSEUDO_VARIABLES = 5.0  # How firmly the degrees are drawn to a negative binomial.
 
 
@@ -61,9 +62,13 @@ class Learner:
     """Turns counts into a prior."""
 
     def __init__(self, n_effective: Floats, n_pairs: float, is_ordered: bool) -> None:
-        self.sizes = size_grid(n_effective)
         self.n_pairs = n_pairs
         self._is_ordered = is_ordered
+        self.resize(n_effective)
+
+    def resize(self, n_effective: Floats) -> None:
+        """Lay out the sizes that so many rows can show."""
+        self.sizes = size_grid(n_effective)
         self._slabs = slabs(self.sizes)
         self._identifiable = identifiable(self.sizes, n_effective)
 
@@ -82,7 +87,7 @@ class Learner:
 
     def weights(self, counts: Counts) -> Floats:
         """Each component's share of the edges: that of its class, times those of its size and its sign."""
-        by_size = np.bincount(SIZE_OF, counts.components) + 0.5
+        by_size = np.bincount(SIZE_OF, counts.components) + _PSEUDO_SIZES / self.sizes / np.sum(1.0 / self.sizes)
         by_sign = np.bincount(SIGN_OF + 1, counts.components) + 1.0
         shapes = by_size[SIZE_OF] * by_sign[SIGN_OF + 1] * self._identifiable
         by_class = np.bincount(CLASS_OF, counts.components) + _PSEUDO_CLASSES

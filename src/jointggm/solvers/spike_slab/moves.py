@@ -11,7 +11,7 @@ from jointggm.runtime.jit import compiled, inlined, kernel
 from jointggm.runtime.simd import LANES, dot, lane_sum, load, splat, store
 from jointggm.solvers.spike_slab.bayes_factors import CURVATURE, DEVIATION, LINEAR, MEAN, UNIT, Evidence, weigh
 from jointggm.solvers.spike_slab.components import draw_component
-from jointggm.solvers.spike_slab.draws import normal, uniform
+from jointggm.solvers.spike_slab.draws import Stream, normal, uniform
 from jointggm.solvers.spike_slab.likelihood import Likelihood
 from jointggm.solvers.spike_slab.prior import EMPTY, SOME, Prior
 from jointggm.solvers.spike_slab.state import ENTRY, PRESENCE, SQUARE, WEIGHT, Candidates, Chain
@@ -55,7 +55,8 @@ def _update(
 ) -> None:
     """Draw one pair from its conditional posterior. The sums take its probability, which is steadier than the draw."""
     was_edge = chain.components[pair] != EMPTY
-    log_odds, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, not was_edge)
+    stretch = chain.stretches[pair] if was_edge else _draw_stretch(prior, chain.stream)
+    log_odds, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, stretch)
     probability = 1.0 / (1.0 + math.exp(-log_odds))
     chain.linked[pair] += probability
     draw = uniform(chain.stream)
@@ -68,7 +69,13 @@ def _update(
     if draw >= probability:
         component = EMPTY
     if was_edge or component != EMPTY:
+        chain.stretches[pair] = stretch
         _assign(chain, likelihood, candidates, evidence.groups, pair, component)
+
+
+@inlined
+def _draw_stretch(prior: Prior, stream: Stream) -> float:
+    return math.exp(prior.step * (uniform(stream) - 0.5))
 
 
 @compiled
@@ -79,13 +86,11 @@ def _weigh_pair(
     prior: Prior,
     evidence: Evidence,
     pair: int,
-    is_new: bool,
+    stretch: float,
 ) -> tuple[float, float]:
-    """The pair's conditional log odds of not being empty, and the sum of its masses. A new one draws its stretch."""
+    """The pair's conditional log odds of not being empty, and the sum of its masses."""
     i = candidates.pairs[pair, 0]
     j = candidates.pairs[pair, 1]
-    if is_new:
-        chain.stretches[pair] = math.exp(prior.step * (uniform(chain.stream) - 0.5))
     width = likelihood.roots.shape[1]
     for k in range(chain.entries.shape[1]):
         first = splat(0.0)
@@ -98,7 +103,6 @@ def _weigh_pair(
         unexplained = 1.0 - candidates.correlations[pair, k] * candidates.correlations[pair, k]
         gradient += both * (likelihood.ridges[k] - unexplained) * chain.entries[pair, k]
         unit = likelihood.units[i, k] * likelihood.units[j, k]
-        stretch = chain.stretches[pair]
         evidence.groups[UNIT, k] = unit * stretch
         evidence.groups[LINEAR, k] = gradient * unit * stretch
         # Until the diagonal has grown with a pair's correlation, that would count twice: see `likelihood`.
@@ -221,17 +225,15 @@ def _choose_between(
     rival: int,
 ) -> int:
     """A Metropolis step from an edge to an empty pair, or to itself at another stretch, with values integrated out."""
-    stretch = chain.stretches[pair]
     if rival != pair:
         _assign(chain, likelihood, candidates, evidence.groups, pair, int(EMPTY))
-    rival_odds, _ = _weigh_pair(chain, likelihood, candidates, prior, evidence, rival, bool(True))
-    rival_stretch = chain.stretches[rival]
-    chain.stretches[pair] = stretch
-    own_odds, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, bool(False))
+    stretch = _draw_stretch(prior, chain.stream)
+    rival_odds, _ = _weigh_pair(chain, likelihood, candidates, prior, evidence, rival, stretch)
+    own_odds, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, chain.stretches[pair])
     if uniform(chain.stream) < math.exp(rival_odds - own_odds):
         pair = rival
-        chain.stretches[pair] = rival_stretch
-        _, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, bool(False))
+        chain.stretches[pair] = stretch
+        _, total = _weigh_pair(chain, likelihood, candidates, prior, evidence, pair, stretch)
     _assign(chain, likelihood, candidates, evidence.groups, pair, draw_component(evidence, prior, total, chain.stream))
     return pair
 

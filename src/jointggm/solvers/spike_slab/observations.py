@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from jointggm.arrays import Bools, Floats
+from jointggm.arrays import Bools, Floats, Ints
 from jointggm.correlations.gram import Covariances, Gram
-from jointggm.solvers.spike_slab.tails import standardised
+from jointggm.solvers.spike_slab.tails import gaussianised, standardised
 
 _NEGLIGIBLE = 1e-9  # An eigenvalue of a correlation matrix.
 
@@ -17,6 +17,15 @@ class Observations(NamedTuple):
     n_effective: Floats  # (K,)
     measured: Bools  # (K, p)
     rows: list[Floats] | None
+    series_starts: list[Ints] | None
+
+    def scores(self, given: list[Floats] | None) -> list[Floats] | None:
+        """The rows on a normal scale, and zero for an unmeasured variable."""
+        if self.rows is None:
+            return None
+        if given is not None:
+            return [standardised(own * mask) for own, mask in zip(given, self.measured, strict=True)]
+        return [gaussianised(own * mask) for own, mask in zip(self.rows, self.measured, strict=True)]
 
     def root(self, k: int, scores: Floats | None = None) -> Floats:
         """A (p, rank) matrix A for which AA' is group k's correlations, and zero for an unmeasured variable.

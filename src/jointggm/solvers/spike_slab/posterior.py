@@ -93,7 +93,7 @@ def _mean_precision(ensemble: Ensemble, observations: Observations) -> MeanPreci
     sparse = SparseStack(candidates.pairs, entries, np.ascontiguousarray(np.maximum(diagonal, 1.0).T))
     # Tweedie's formula: a posterior mean follows the data by the posterior variance over the sampling variance.
     n_parameters = ensemble.n_effective * np.sum(means[..., SQUARE] - means[..., WEIGHT] ** 2, axis=0)
-    return MeanPrecision(sparse, n_parameters, observations)
+    return MeanPrecision.of(sparse, n_parameters, observations)
 
 
 def _lower_bound(probability: Floats, mean: Floats, deviation: Floats, tail: float = 0.025) -> Floats:

@@ -1,5 +1,7 @@
 """Learns which groups tend to have the same edges: neighbours in a given order, or families that the data show."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import betaln, expit
 
@@ -12,29 +14,33 @@ _CHANCES = (0.02, 0.98)
 
 
 def learn_some(together: Floats, n_edges: float, is_ordered: bool) -> GroupTree:
-    """`together` is (K, K): of `n_edges` edges of the class "some", how many each two groups both have."""
+    """`together` is (K, K): of `n_edges` edges of the class "some", how many each two groups both have.
+
+    A given order is followed only while it explains them better than families do.
+    """
     n_groups = len(together)
     groups = np.arange(n_groups)
+    path = np.maximum(groups - 1, 0)
     if n_groups < 3:  # There is no such class.
-        return GroupTree(groups, np.zeros_like(groups), np.full((n_groups, 2), 0.5))
+        return GroupTree(groups, path, np.full((n_groups, 2), 0.5))
     has = together.diagonal()
     overall = (has.sum() + 5.0 * _USUAL_CHANCE) / (n_groups * n_edges + 5.0)
-    alone = (has + _PSEUDO_EDGES * overall) / (n_edges + _PSEUDO_EDGES)
-    if is_ordered:
+    alone = ((has + _PSEUDO_EDGES * overall) / (n_edges + _PSEUDO_EDGES))[:, None]
+
+    evidence = _log_bayes_factors(together, has[:, None], has, n_edges)
+    order, parents = _spanning_tree(evidence + evidence.T)
+    log_odds = evidence[groups, parents] - np.log(n_groups)  # The parent was the best of K.
+    along_path = _log_bayes_factors(together.diagonal(1).sum(), has[1:].sum(), has[:-1].sum(), (n_groups - 1) * n_edges)
+    if is_ordered and along_path >= np.maximum(log_odds[1:], 0.0).sum():
         order = groups
-        parents = np.maximum(groups - 1, 0)
-    else:
-        evidence = _log_bayes_factors(together, n_edges)
-        order, parents = _spanning_tree(evidence)
-    trials = np.column_stack([n_edges - has[parents], has[parents]])
-    successes = np.column_stack([has - together[groups, parents], together[groups, parents]])
-    if is_ordered:
-        usual = (successes[1:].sum(axis=0) + np.array([1.0, 3.0])) / (trials[1:].sum(axis=0) + 4.0)
+        parents = path
+        successes, trials = _transitions(together, n_edges, parents)
+        usual = (successes[1:].sum(axis=0) + _PSEUDO_EDGES * overall) / (trials[1:].sum(axis=0) + _PSEUDO_EDGES)
         chances = (successes + _PSEUDO_EDGES * usual) / (trials + _PSEUDO_EDGES)
     else:
-        related = expit(evidence[groups, parents] - np.log(n_groups))[:, None]  # The parent was the best of K.
-        chances = related * (successes + alone[:, None]) / (trials + 1.0) + (1.0 - related) * alone[:, None]
-    chances[order[0]] = alone[order[0]]
+        successes, trials = _transitions(together, n_edges, parents)
+        chances = alone + expit(log_odds)[:, None] * ((successes + alone) / (trials + 1.0) - alone)
+    chances[0] = alone[0]
     return GroupTree(order, parents, np.clip(chances, *_CHANCES))
 
 
@@ -53,14 +59,20 @@ def chance_of_some(tree: GroupTree) -> float:
     return float(1.0 - tree.chances[:, 1].prod() - (1.0 - tree.chances[:, 0]).prod())
 
 
-def _log_bayes_factors(together: Floats, n_edges: float) -> Floats:
-    """(K, K) That one group's having an edge depends on the other's, against that it does not."""
+def _transitions(together: Floats, n_edges: float, parents: Ints) -> tuple[Floats, Floats]:
+    """(K, 2) Of the edges that a group's parent lacks, and of those that it has: the group's own, and all."""
     has = together.diagonal()
-    only_row = np.maximum(has[:, None] - together, 0.0)
-    neither = np.maximum(n_edges - has - only_row, 0.0)
-    dependent = betaln(together + 1.0, only_row.T + 1.0) + betaln(only_row + 1.0, neither + 1.0)
-    one_way = dependent - betaln(has + 1.0, np.maximum(n_edges - has, 0.0) + 1.0)[:, None]
-    return np.asarray(0.5 * (one_way + one_way.T))
+    both = together[np.arange(len(has)), parents]
+    return np.column_stack([has - both, both]), np.column_stack([n_edges - has[parents], has[parents]])
+
+
+def _log_bayes_factors(both: Any, own: Any, other: Any, n_edges: float) -> Any:
+    """That a group's having an edge depends on the other's, against that it does not. The arguments count edges."""
+
+    def marginal(successes: Any, trials: Any) -> Any:
+        return betaln(np.maximum(successes, 0.0) + 1.0, np.maximum(trials - successes, 0.0) + 1.0)
+
+    return marginal(both, other) + marginal(own - both, n_edges - other) - marginal(own, n_edges)
 
 
 def _spanning_tree(gains: Floats) -> tuple[Ints, Ints]:

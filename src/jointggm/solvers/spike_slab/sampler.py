@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointggm.arrays import Bools, Floats
+from jointggm.arrays import Bools, Floats, Ints
 from jointggm.correlations.gram import Covariances
 from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.spike_slab import tails
@@ -16,6 +16,7 @@ from jointggm.solvers.spike_slab.state import N_CHAINS, symmetric
 
 _SWEEPS_PER_ROUND = 5
 _MOST_TAIL_PAIRS = 2000
+_ENOUGH_AGREEMENT = 0.95  # To count as converged, if the budget ends first.
 
 
 class Budget(NamedTuple):
@@ -23,13 +24,13 @@ class Budget(NamedTuple):
 
     burn_in: int = 16
     least: int = 25  # After the burn-in.
-    most: int = 2000
-    most_work: float = 4e10  # Beyond `least`, no run goes on past this `Ensemble.work`.
-    screenings: int = 4  # Passes over all pairs during the burn-in. At least 2.
+    most: int = 300
+    most_work: float = 3e10  # Beyond `least`, no run goes on past this `Ensemble.work`.
+    screenings: int = 4  # Passes over all pairs during the burn-in.
     agreement: float = 0.98  # Sampling stops once the chains reach this.
 
 
-QUICK = Budget(burn_in=16, least=15, most=15)
+QUICK = Budget(burn_in=10, least=10, most=10, screenings=2)
 _DEFAULT = Budget()
 
 
@@ -38,6 +39,8 @@ def sample_posterior(
     n_effective: Floats,
     *,
     rows: list[Floats] | None = None,
+    scores: list[Floats] | None = None,
+    series_starts: list[Ints] | None = None,
     measured: Bools | None = None,
     ordered: bool = False,
     pair_weights: Floats | None = None,
@@ -55,6 +58,10 @@ def sample_posterior(
     n_effective : (K,) array
     rows : list of (n_k, p) arrays, optional
         The centred rows behind the covariances, with 0 in missing cells. They make the fit robust to heavy tails.
+    scores : list of (n_k, p) arrays, optional
+        With `rows`: their normal scores, if the caller has better ones than their own ranks give.
+    series_starts : list of arrays of int, optional
+        With `rows`: where each subject's rows begin in each group.
     measured : (K, p) array of bool, optional
     ordered : bool
         Whether neighbouring groups are expected to be most alike.
@@ -64,19 +71,17 @@ def sample_posterior(
     team = team or Team()
     n_effective = np.asarray(n_effective, dtype=np.float64)
     measured = np.ones(covariances.shape[:2], dtype=bool) if measured is None else measured
-    scores = (
-        None if rows is None else [tails.gaussianised(own * mask) for own, mask in zip(rows, measured, strict=True)]
-    )
-    observations = Observations(covariances, n_effective, measured, rows)
+    observations = Observations(covariances, n_effective, measured, rows, series_starts)
+    scores = observations.scores(scores)
+    reliability = measured * (1.0 if scores is None else np.array([tails.reliability(own) for own in scores]))
     knowledge = None if pair_weights is None else Knowledge(pair_weights)
-    ensemble = Ensemble(observations.roots(scores), n_effective, measured, ordered, knowledge, seed)
+    ensemble = Ensemble(observations.roots(scores), n_effective, reliability, ordered, knowledge, seed)
 
     row_weights = None
-    screenings = [0, *(3 * budget.burn_in * np.arange(1, budget.screenings) // (4 * budget.screenings))]
+    screenings = budget.burn_in * np.arange(budget.screenings) * 3 // (4 * budget.screenings)
     for sweep in range(budget.burn_in):
         if scores is not None and sweep == budget.burn_in // 3:
-            row_weights, scores, inflation = _allow_for_tails(ensemble, scores)
-            ensemble.replace_roots(observations.roots(scores), n_effective / inflation)
+            row_weights = _allow_for_tails(ensemble, observations, scores)
         if sweep in screenings:
             ensemble.screen(team)
         ensemble.sweep(1, 0.0, team)
@@ -86,8 +91,8 @@ def sample_posterior(
     return summarise(ensemble, observations, convergence, row_weights)
 
 
-def _allow_for_tails(ensemble: Ensemble, scores: list[Floats]) -> tuple[list[Floats], list[Floats], Floats]:
-    """From the chains' present draws: the rows' weights, the weighted scores, and what each n is to be divided by."""
+def _allow_for_tails(ensemble: Ensemble, observations: Observations, scores: list[Floats]) -> list[Floats]:
+    """Weight the rows and count them anew, by their residuals in the chains' present draws. Returns the weights."""
     edges = ensemble.edges()
     pairs = ensemble.candidates.pairs[edges]
     entries = ensemble.chains.entries[:, edges].mean(axis=0)
@@ -95,13 +100,15 @@ def _allow_for_tails(ensemble: Ensemble, scores: list[Floats]) -> tuple[list[Flo
     some_pairs = pairs[:: 1 + len(pairs) // _MOST_TAIL_PAIRS]
     weights = []
     weighted = []
-    inflation = []
+    counts = []
     for k, own in enumerate(scores):
         precision = symmetric(pairs, entries[:, k], diagonal[:, k])
-        weights.append(tails.row_weights(own, precision, ensemble.measured[k]))
+        starts = None if observations.series_starts is None else observations.series_starts[k]
+        weights.append(tails.row_weights(own, precision, observations.measured[k]))
         weighted.append(tails.reweighted(own, weights[k]))
-        inflation.append(tails.variance_inflation(weighted[k], precision, some_pairs))
-    return weights, weighted, np.array(inflation)
+        counts.append(tails.effective_rows(weighted[k], precision, some_pairs, observations.n_effective[k], starts))
+    ensemble.replace_roots(observations.roots(weighted), np.array(counts))
+    return weights
 
 
 def _sample(ensemble: Ensemble, budget: Budget, team: Team, progress: Progress) -> Convergence:
@@ -123,5 +130,5 @@ def _sample(ensemble: Ensemble, budget: Budget, team: Team, progress: Progress) 
         goal = min(n_sweeps + min(n_sweeps // 2 + 1, affordable), budget.most)
         if reached >= budget.agreement or goal < n_sweeps + _SWEEPS_PER_ROUND:
             progress(left)
-            return Convergence(reached, reached >= budget.agreement, N_CHAINS, budget.burn_in + n_sweeps)
+            return Convergence(reached, reached >= _ENOUGH_AGREEMENT, N_CHAINS, budget.burn_in + n_sweeps)
         ensemble.screen(team)

@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from jointggm.arrays import Floats, Ints
 from jointggm.runtime.jit import inlined, kernel
@@ -17,7 +18,8 @@ from jointggm.solvers.spike_slab.likelihood import Likelihood
 
 _TILE_CELLS = 1 << 19
 _MOST_NOMINEES = 48
-_LEAST_SCORE = -6.0  # That of a pair whose probability is about 0.005.
+_OCCAM = 2.0  # About what a log Bayes factor loses by averaging over the slab.
+_LEAST_SCORE = -8.0  # That of a pair whose probability is about 0.002.
 _N_PARTS = 4  # Fixed, so that ties fall the same way on any number of threads.
 
 
@@ -31,8 +33,8 @@ class Best(NamedTuple):
 
 def nominate(
     likelihood: Likelihood, residuals: Floats, weights: Floats, odds: Floats, knowledge: Knowledge | None, team: Team
-) -> Ints:
-    """Each variable's best pairs, if they have a fair chance, as sorted keys i·p + j.
+) -> tuple[Ints, Floats]:
+    """Each variable's best pairs, if they have a fair chance: keys i·p + j, which may repeat, and rough probabilities.
 
     `residuals` and `weights` are as in a chain. A pair's prior odds are the product of `odds` at its two ends.
     """
@@ -67,9 +69,12 @@ def nominate(
     parts = team.map(best_of_part, range(min(_N_PARTS, len(tiles))))
     scores = np.hstack([part.scores for part in parts])
     places = np.argpartition(scores, -count, axis=1)[:, -count:]
-    i, place = np.nonzero(np.take_along_axis(scores, places, axis=1) > _LEAST_SCORE)
-    j = np.hstack([part.partners for part in parts])[i, places[i, place]]
-    return distinct(np.minimum(i, j) * size + np.maximum(i, j))
+    scores = np.take_along_axis(scores, places, axis=1)
+    partners = np.take_along_axis(np.hstack([part.partners for part in parts]), places, axis=1)
+    is_filled = scores > _LEAST_SCORE
+    i = np.nonzero(is_filled)[0]
+    j = partners[is_filled]
+    return np.minimum(i, j) * size + np.maximum(i, j), expit(0.5 * scores[is_filled] - _OCCAM)
 
 
 def _factors(roots: Floats, residuals: Floats, weights: Any) -> tuple[Any, Any]:

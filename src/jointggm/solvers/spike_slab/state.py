@@ -73,14 +73,16 @@ class Chain(NamedTuple):
         """The chains on more candidates, among which the present ones are at `places`."""
 
         def widen(array: Any, fill: int = 0) -> Any:
-            wider = np.full((N_CHAINS, n_pairs, *array.shape[2:]), fill, dtype=array.dtype)
+            wider = np.zeros((N_CHAINS, n_pairs, *array.shape[2:]), dtype=array.dtype)
+            if fill:
+                wider.fill(fill)
             wider[:, places] = array
             return wider
 
         return self._replace(
             components=widen(self.components, EMPTY),
             entries=widen(self.entries),
-            stretches=widen(self.stretches, 1),
+            stretches=widen(self.stretches),
             linked=widen(self.linked),
             sums=widen(self.sums),
             differences=widen(self.differences),

@@ -68,12 +68,36 @@ def reweighted(scores: Floats, weights: Floats) -> Floats:
     return standardised(centred * np.sqrt(weights)[:, None])
 
 
-def variance_inflation(scores: Floats, precision: Any, pairs: Ints) -> float:
-    """How much more the products of these pairs' residuals vary than they would in Gaussian rows. At least 1."""
+def effective_rows(scores: Floats, precision: Any, pairs: Ints, n_effective: float, starts: Ints | None) -> float:
+    """The Gaussian rows in which the products of these pairs' residuals would be as steady. At most `n_effective`.
+
+    `starts` says where each subject's rows begin. If their own networks vary, they count for less than their rows do.
+    """
     residuals = standardised((precision @ scores.T).T)
     products = residuals[:, pairs[:, 0]] * residuals[:, pairs[:, 1]]
     means = products.mean(axis=0)
-    expected = np.sum(products.any(axis=0) + 2.0 * means**2)
-    excess = float(np.sum(products**2) / len(scores) / max(expected, 1.0)) - 1.0
-    noise = 4.0 / max(products.size, 1)  # The variance of that excess in Gaussian rows.
+    expected = max(len(scores) * float(np.sum(products.any(axis=0) + means**2)), 1.0)
+    deviations = products - means
+    count = n_effective / _inflation(deviations, expected)
+    if starts is None or len(starts) < 2:
+        return count
+    return min(count, len(scores) / _inflation(np.add.reduceat(deviations, starts), expected))
+
+
+def _inflation(deviations: Floats, expected: float) -> float:
+    """The sum of squares of independent, centred rows over what is expected, drawn to 1 as far as it may be noise."""
+    n_rows = len(deviations)
+    excess = float(np.sum(deviations**2)) * n_rows / max(n_rows - 1.0, 1.0) / expected - 1.0
+    noise = 8.0 / max(deviations.size, 1)  # The variance of that excess for products of normal values.
     return 1.0 + excess - noise / excess if excess > np.sqrt(noise) else 1.0
+
+
+def reliability(scores: Floats) -> Floats:
+    """(p,) The share of each variable's evidence that counts. It is low where a few rows stand out from many ties.
+
+    Two such variables often correlate by chance. By Bernstein's inequality, the evidence of a correlation of z standard
+    errors is overstated by up to 1 + γ² z / (3√n), for their skewness γ. An edge needs a z of about 3.
+    """
+    n_rows = len(scores)
+    squared_skewness = np.mean(scores * scores * scores, axis=0) ** 2
+    return 1.0 / (1.0 + np.maximum(squared_skewness - 6.0 / n_rows, 0.0) / np.sqrt(n_rows))
