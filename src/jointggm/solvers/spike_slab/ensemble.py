@@ -9,8 +9,9 @@ from jointggm.solvers.sparse import index_by_row
 from jointggm.solvers.spike_slab.bayes_factors import Evidence
 from jointggm.solvers.spike_slab.knowledge import Knowledge
 from jointggm.solvers.spike_slab.learning import Counts, Learner
-from jointggm.solvers.spike_slab.likelihood import Likelihood, power
+from jointggm.solvers.spike_slab.likelihood import Likelihood
 from jointggm.solvers.spike_slab.moves import run_sweeps
+from jointggm.solvers.spike_slab.power import powers
 from jointggm.solvers.spike_slab.prior import EMPTY
 from jointggm.solvers.spike_slab.screening import correlations_of, distinct, nominate
 from jointggm.solvers.spike_slab.state import N_CHAINS, Candidates, Chain, fit_of
@@ -51,8 +52,8 @@ class Ensemble:
         self._keys = np.empty(0, dtype=np.int64)
         self._probabilities = np.empty(0)  # A running mean, which sets the rates.
         self._workspaces = [(Evidence.empty(len(roots)), np.empty(self.size, dtype=np.int64)) for _ in range(N_CHAINS)]
-        self._set_scales()
         self._include(self._keys, self._probabilities)
+        self._set_scales()
 
     def screen(self, team: Team) -> None:
         """Add the pairs that a chain's draw speaks for. Some of its edges are left out, to let their rivals show."""
@@ -110,8 +111,9 @@ class Ensemble:
 
     def _set_scales(self) -> None:
         diagonal = np.maximum(self.counts.diagonal, 1.0)
-        load = self.chains.degrees.mean(axis=0)[:, None] / self.n_effective
-        self.likelihood.powers[:] = self.reliability.T * self.n_effective * power(diagonal, load)
+        degrees = self.chains.degrees.mean(axis=0)
+        own_powers = powers(diagonal, degrees, self.candidates, self._probabilities, self.n_effective)
+        self.likelihood.powers[:] = self.reliability.T * self.n_effective * own_powers
         self.likelihood.units[:] = (self.reliability.T > 0.0) * np.sqrt(diagonal)
 
     def _set_rates(self) -> None:

@@ -8,6 +8,7 @@ from jointggm.arrays import Floats
 from jointggm.solvers.spike_slab.prior import (
     CLASS_OF,
     EMPTY,
+    EQUAL,
     FEW,
     N_COMPONENTS,
     SIGN_OF,
@@ -24,6 +25,7 @@ from jointggm.solvers.spike_slab.state import N_CHAINS, Chain
 
 _PSEUDO_CLASSES = np.array([1.0, 0.5, 0.5, 0.3, 0.2])
 _PSEUDO_SIZES = 4.0  # Edges, of which more are small than large.
+_PARSIMONY = 0.1  # Further equal edges, as a share of all. Where the data cannot tell, the groups come to be alike.
 _PSEUDO_VARIABLES = 5.0  # How firmly the degrees are drawn to a negative binomial.
 
 
@@ -80,8 +82,9 @@ class Learner:
             weights[SOME:FEW] /= chance_of_some(some)
             weights[FEW:VARYING] /= chance_of_some(few)
         n_edges = min(max(counts.components.sum(), least_edges), self.n_pairs)
-        odds = (n_edges + 0.1) / (self.n_pairs - n_edges + 1.0)
-        attraction = np.sqrt(odds) * _attraction(counts.degrees)
+        # No pair is likelier than not beforehand. A full graph of tiny edges would otherwise be a trap.
+        root_odds = np.sqrt(min((n_edges + 0.1) / (self.n_pairs - n_edges + 1.0), 1.0))
+        attraction = np.minimum(root_odds * _attraction(counts.degrees), 1.0 / root_odds)
         step = float(np.log(self.sizes[1] / self.sizes[0]))
         return Prior(*self._slabs, weights, step, some, few, attraction)
 
@@ -91,6 +94,7 @@ class Learner:
         by_sign = np.bincount(SIGN_OF + 1, counts.components) + 1.0
         shapes = by_size[SIZE_OF] * by_sign[SIGN_OF + 1] * self._identifiable
         by_class = np.bincount(CLASS_OF, counts.components) + _PSEUDO_CLASSES
+        by_class[CLASS_OF[EQUAL]] += _PARSIMONY * counts.components.sum()
         weights = shapes * (by_class / np.maximum(np.bincount(CLASS_OF, shapes), 1e-300))[CLASS_OF]
         return weights / weights.sum()
 

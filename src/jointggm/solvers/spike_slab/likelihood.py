@@ -8,6 +8,10 @@ where v_i is the variance of the residual (XΩ)_i, and the power t_i is about ½
 The diagonal is integrated out, which leaves Ω_ii = 1 − Σ_j Ω_ij S_ij. So it follows every move of an edge, and a
 sampler is not pinned down where the variables are strongly correlated.
 
+This is a tangent at the present v. An edge that is far stronger than its variables' diagonals yet allow for would seem
+surer than it is, as Wald's statistic does, and small groups of noise would have edges. So the share 1 − S_ij² in a
+pair's curvature is kept above 1 / (Ω_ii Ω_jj), which changes nothing once the diagonals have grown.
+
 S is held as a root, S = AA' + ridge · I, whose width is at most the number of rows. Nothing is p × p. The ridge keeps
 the precision finite where a column is duplicated, or a tiny group could be fitted exactly. It falls as 1/n², so it is
 far below the sampling error of any other group.
@@ -22,7 +26,6 @@ from jointggm.runtime.simd import aligned_zeros, padded
 
 _LEAST_RIDGE = 1e-5
 _RIDGE_ROWS = 2.0
-_APART = 2.0 / 3.0  # See `power`.
 
 
 class Likelihood(NamedTuple):
@@ -52,14 +55,3 @@ class Likelihood(NamedTuple):
     def segments(self) -> list[slice]:
         """Each group's columns of `roots`."""
         return [slice(start, stop) for start, stop in zip(self.starts, self.starts[1:], strict=False)]
-
-
-def power(diagonal: Floats, load: Floats) -> Floats:
-    """The power of a variable's regression, such that an edge's two regressions hold as much evidence as they seem to.
-
-    It is 1 / (1 + c), where c is the correlation of their two scores. That is 1 if both variables have the same other
-    neighbours, and 1 / Ω_ii if they have none in common. Doubtful edges are taken to lie between the two. `load` is the
-    number of neighbours over the number of rows: at 1, any two sets of neighbours span the same space.
-    """
-    apart = _APART * np.maximum(1.0 - load, 0.0)
-    return 1.0 / (2.0 - apart * (1.0 - 1.0 / diagonal))

@@ -32,7 +32,10 @@ def run_sweeps(
     importance: float,
     reweigh: bool,
 ) -> None:
-    """Advance one chain. Its sums grow by `importance` times each sweep's terms. `edges` is a workspace of length p."""
+    """Advance one chain. Its sums grow by `importance` times each sweep's terms. `edges` is a workspace of length p.
+
+    Without `reweigh` the chain's weights stay as they are, so that the target is exactly known.
+    """
     for _ in range(n_sweeps):
         if reweigh:
             _reweigh(chain, likelihood, candidates)
@@ -105,8 +108,7 @@ def _weigh_pair(
         unit = likelihood.units[i, k] * likelihood.units[j, k]
         evidence.groups[UNIT, k] = unit * stretch
         evidence.groups[LINEAR, k] = gradient * unit * stretch
-        # Until the diagonal has grown with a pair's correlation, that would count twice: see `likelihood`.
-        evidence.groups[CURVATURE, k] = both * max(unexplained * unit * unit, min(unit, 1.0)) * stretch * stretch
+        evidence.groups[CURVATURE, k] = both * max(unexplained * unit * unit, 1.0) * stretch * stretch * (unit > 0.0)
     total, scale = weigh(evidence, prior)
     own = 0 if chain.components[pair] == EMPTY else 1
     odds = prior.attraction[chain.degrees[i] - own] * prior.attraction[chain.degrees[j] - own]
