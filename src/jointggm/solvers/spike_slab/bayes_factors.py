@@ -70,13 +70,24 @@ def weigh(evidence: Evidence, prior: Prior) -> tuple[float, float]:
         if groups.shape[1] > 2:
             some = all_groups + _weigh_subsets(groups, prior.some, evidence.present, evidence.some, masses[0, SOME:])
     top = max(max(equal, some), max(few, scattered))
+    total = 0.0
+    first = EQUAL
+    for last, scale in ((SOME, equal), (FEW, some), (VARYING, few), (N_COMPONENTS, scattered)):
+        total += _apply_prior(masses, prior.weights, first, last, scale - top)
+        first = last
+    return total, top
+
+
+@compiled
+def _apply_prior(masses: Floats, weights: Floats, first: int, last: int, scale: float) -> float:
+    """Weight these components' masses and bring them to the common scale. Returns their sum."""
+    factor = splat(math.exp(scale) if scale > -300.0 else 0.0)
     total = splat(0.0)
-    for c in range(0, N_COMPONENTS if groups.shape[1] > 1 else SOME, LANES):
-        scale = equal if c < SOME else some if c < FEW else few if c < VARYING else scattered
-        mass = load(masses, c) * load(prior.weights, c) * _flushed_exponential(splat(scale - top))
+    for c in range(first, last, LANES):
+        mass = load(masses, c) * load(weights, c) * factor
         store(masses, c, mass)
         total = total + mass
-    return lane_sum(total), top
+    return float(lane_sum(total))
 
 
 @inlined

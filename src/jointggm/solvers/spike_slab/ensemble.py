@@ -96,13 +96,13 @@ class Ensemble:
         """Move all that is shared this share of the way to what the last `n_sweeps` sweeps suggest."""
         self.counts = self.counts.moved_towards(Counts.of(self.chains), step)
         self.prior = self.learner.prior(self.counts)
-        self._set_scales()
         latest = self.chains.linked.sum(axis=0) / (N_CHAINS * n_sweeps)
         self.chains.linked.fill(0.0)
         self._probabilities += min(step, 0.5) * (latest - self._probabilities)
         if self.knowledge is not None:
             levels = self.knowledge.level_of(self.candidates.pairs)
             self.knowledge.learn(np.bincount(levels, latest, len(self.knowledge.log_odds)).astype(np.float64))
+        self._set_scales()
         self._set_rates()
 
     def edges(self) -> Ints:

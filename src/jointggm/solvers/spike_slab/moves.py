@@ -5,6 +5,7 @@ leaves the posterior exactly as it is, whatever the rates are.
 """
 
 import math
+from typing import Any
 
 from jointggm.arrays import Floats, Ints
 from jointggm.runtime.jit import compiled, inlined, kernel
@@ -17,7 +18,10 @@ from jointggm.solvers.spike_slab.prior import EMPTY, SOME, Prior
 from jointggm.solvers.spike_slab.state import ENTRY, PRESENCE, SQUARE, WEIGHT, Candidates, Chain
 
 _ATTENTION = 10.0  # An unlikely edge is drawn, for the sums' sake, this much more often than it is accepted.
-_STRETCH_RATE = 0.15  # The chance that an edge is offered another stretch, at each of its ends.
+# The chance that an edge is offered another stretch, at each of its ends. Only many groups tell its size sharply.
+_STRETCH_RATE_PER_GROUP = 0.015
+_MOST_STRETCH_RATE = 0.15
+_NO_RIVAL = -1
 
 
 @kernel
@@ -43,10 +47,15 @@ def run_sweeps(
             if chain.components[pair] != EMPTY or uniform(chain.stream) < candidates.rates[pair]:
                 _update(chain, likelihood, candidates, prior, evidence, pair, importance)
         for variable in range(len(chain.degrees)):
-            _swap_neighbours(chain, likelihood, candidates, prior, evidence, variable, edges)
+            degree = _list_edges(chain.components, candidates, variable, edges)
+            for _ in range(degree):
+                slot = int(uniform(chain.stream) * degree)
+                rival = _draw_rival(chain.components, chain.stream, likelihood, candidates, variable, edges[slot])
+                if rival != _NO_RIVAL:
+                    edges[slot] = _choose_between(chain, likelihood, candidates, prior, evidence, edges[slot], rival)
 
 
-@inlined
+@compiled
 def _update(
     chain: Chain,
     likelihood: Likelihood,
@@ -181,39 +190,36 @@ def _record(chain: Chain, candidates: Candidates, groups: Floats, pair: int, com
 
 
 @inlined
-def _swap_neighbours(
-    chain: Chain,
-    likelihood: Likelihood,
-    candidates: Candidates,
-    prior: Prior,
-    evidence: Evidence,
-    variable: int,
-    edges: Ints,
-) -> None:
-    """Offer to move edges of this variable to other neighbours: the more often, the more those look alike.
-
-    A rival is drawn in proportion to its rate, which the odds already allow for.
-    """
-    first = candidates.starts[variable]
-    last = candidates.starts[variable + 1]
+def _list_edges(components: Any, candidates: Candidates, variable: int, edges: Ints) -> int:
+    """Put this variable's edges first in `edges`, and return their number."""
     degree = 0
-    for place in range(first, last):
-        if chain.components[candidates.by_variable[place]] != EMPTY:
+    for place in range(candidates.starts[variable], candidates.starts[variable + 1]):
+        if components[candidates.by_variable[place]] != EMPTY:
             edges[degree] = candidates.by_variable[place]
             degree += 1
-    for _ in range(degree):
-        slot = int(uniform(chain.stream) * degree)
-        pair = edges[slot]
-        rival = candidates.by_variable[_find(candidates.cumulative_rates, first, last, uniform(chain.stream))]
-        if uniform(chain.stream) < _STRETCH_RATE:
-            _choose_between(chain, likelihood, candidates, prior, evidence, pair, pair)
-        if chain.components[rival] != EMPTY:
-            continue
-        neighbour = likelihood.roots[candidates.pairs[pair, 0] + candidates.pairs[pair, 1] - variable]
-        other = likelihood.roots[candidates.pairs[rival, 0] + candidates.pairs[rival, 1] - variable]
-        likeness = dot(neighbour, other, len(other)) / chain.entries.shape[1]
-        if uniform(chain.stream) < likeness * likeness:
-            edges[slot] = _choose_between(chain, likelihood, candidates, prior, evidence, pair, rival)
+    return degree
+
+
+@inlined
+def _draw_rival(
+    components: Any, stream: Stream, likelihood: Likelihood, candidates: Candidates, variable: int, pair: int
+) -> int:
+    """The edge itself, or an empty pair of the same variable: the more often, the more the two neighbours look alike.
+
+    That pair is drawn in proportion to its rate, which the odds already allow for.
+    """
+    n_groups = len(likelihood.ridges)
+    if uniform(stream) < min(_STRETCH_RATE_PER_GROUP * n_groups, _MOST_STRETCH_RATE):
+        return pair
+    first = candidates.starts[variable]
+    last = candidates.starts[variable + 1]
+    rival = candidates.by_variable[_find(candidates.cumulative_rates, first, last, uniform(stream))]
+    if components[rival] != EMPTY:
+        return _NO_RIVAL
+    neighbour = likelihood.roots[candidates.pairs[pair, 0] + candidates.pairs[pair, 1] - variable]
+    other = likelihood.roots[candidates.pairs[rival, 0] + candidates.pairs[rival, 1] - variable]
+    likeness = dot(neighbour, other, len(other)) / n_groups
+    return int(rival) if uniform(stream) < likeness * likeness else _NO_RIVAL
 
 
 @compiled

@@ -100,6 +100,8 @@ class Chain(NamedTuple):
 def fit_of(likelihood: Likelihood, candidates: Candidates, entries: Floats, edges: Ints) -> tuple[Floats, Floats]:
     """The diagonal and the residuals that go with the entries of these candidates alone."""
     pairs = candidates.pairs[edges]
+    if len(edges) == 0:
+        return np.ones(likelihood.powers.shape), likelihood.roots
     diagonal = implied_diagonal(pairs, entries[edges], candidates.correlations[edges], len(likelihood.roots))
     residuals = np.empty_like(likelihood.roots)
     for k, segment in enumerate(likelihood.segments()):
