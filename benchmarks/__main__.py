@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info
 from benchmarks.harness import Data
 
 SUITES = [
+    "spike_slab",
     "gglasso",
     "glassofast",
     "penalties",

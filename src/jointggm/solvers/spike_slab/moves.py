@@ -55,7 +55,8 @@ def run_sweeps(
                     edges[slot] = _choose_between(chain, likelihood, candidates, prior, evidence, edges[slot], rival)
 
 
-@compiled
+# Both moves are inlined: numba would compile their callees twice if only one of them were.
+@inlined
 def _update(
     chain: Chain,
     likelihood: Likelihood,
@@ -222,7 +223,7 @@ def _draw_rival(
     return int(rival) if uniform(stream) < likeness * likeness else _NO_RIVAL
 
 
-@compiled
+@inlined
 def _choose_between(
     chain: Chain,
     likelihood: Likelihood,

@@ -75,7 +75,8 @@ def sample_posterior(
     scores = observations.scores(scores)
     reliability = measured * (1.0 if scores is None else np.array([tails.reliability(own) for own in scores]))
     knowledge = None if pair_weights is None else Knowledge(pair_weights)
-    ensemble = Ensemble(observations.roots(scores), n_effective, reliability, ordered, knowledge, seed)
+    first_counts = n_effective if scores is None else _counts_before_fit(scores, n_effective)
+    ensemble = Ensemble(observations.roots(scores), first_counts, reliability, ordered, knowledge, seed)
 
     row_weights = None
     screenings = budget.burn_in * np.arange(budget.screenings) * 3 // (4 * budget.screenings)
@@ -91,13 +92,26 @@ def sample_posterior(
     return summarise(ensemble, observations, convergence, row_weights)
 
 
+def _tail_pairs(edges: Ints, size: int) -> Ints:
+    """The pairs on which tails are judged: the edges, and other pairs if those are few."""
+    others = np.arange(max(size - 1 - 2 * len(edges), 0))
+    pairs = np.vstack([edges, np.column_stack([others, others + 1])])
+    return pairs[:: 1 + len(pairs) // _MOST_TAIL_PAIRS]
+
+
+def _counts_before_fit(scores: list[Floats], n_effective: Floats) -> Floats:
+    """Until the rows are weighted they count for less. Otherwise the prior would start by learning from outliers."""
+    pairs = _tail_pairs(np.empty((0, 2), dtype=np.int64), scores[0].shape[1])
+    return np.array([tails.effective_rows(own, pairs, n, None) for own, n in zip(scores, n_effective, strict=True)])
+
+
 def _allow_for_tails(ensemble: Ensemble, observations: Observations, scores: list[Floats]) -> list[Floats]:
     """Weight the rows and count them anew, by their residuals in the chains' present draws. Returns the weights."""
     edges = ensemble.edges()
     pairs = ensemble.candidates.pairs[edges]
     entries = ensemble.chains.entries[:, edges].mean(axis=0)
     diagonal = ensemble.chains.diagonal.mean(axis=0)
-    some_pairs = pairs[:: 1 + len(pairs) // _MOST_TAIL_PAIRS]
+    some_pairs = _tail_pairs(pairs, ensemble.size)
     weights = []
     weighted = []
     counts = []
@@ -106,7 +120,9 @@ def _allow_for_tails(ensemble: Ensemble, observations: Observations, scores: lis
         starts = None if observations.series_starts is None else observations.series_starts[k]
         weights.append(tails.row_weights(own, precision, observations.measured[k]))
         weighted.append(tails.reweighted(own, weights[k]))
-        counts.append(tails.effective_rows(weighted[k], precision, some_pairs, observations.n_effective[k], starts))
+        counts.append(
+            tails.effective_rows((precision @ weighted[k].T).T, some_pairs, observations.n_effective[k], starts)
+        )
     ensemble.replace_roots(observations.roots(weighted), np.array(counts))
     return weights
 

@@ -68,20 +68,20 @@ def reweighted(scores: Floats, weights: Floats) -> Floats:
     return standardised(centred * np.sqrt(weights)[:, None])
 
 
-def effective_rows(scores: Floats, precision: Any, pairs: Ints, n_effective: float, starts: Ints | None) -> float:
+def effective_rows(residuals: Floats, pairs: Ints, n_effective: float, starts: Ints | None) -> float:
     """The Gaussian rows in which the products of these pairs' residuals would be as steady. At most `n_effective`.
 
     `starts` says where each subject's rows begin. If their own networks vary, they count for less than their rows do.
     """
-    residuals = standardised((precision @ scores.T).T)
+    residuals = standardised(residuals)
     products = residuals[:, pairs[:, 0]] * residuals[:, pairs[:, 1]]
     means = products.mean(axis=0)
-    expected = max(len(scores) * float(np.sum(products.any(axis=0) + means**2)), 1.0)
+    expected = max(len(residuals) * float(np.sum(products.any(axis=0) + means**2)), 1.0)
     deviations = products - means
     count = n_effective / _inflation(deviations, expected)
     if starts is None or len(starts) < 2:
         return count
-    return min(count, len(scores) / _inflation(np.add.reduceat(deviations, starts), expected))
+    return min(count, len(residuals) / _inflation(np.add.reduceat(deviations, starts), expected))
 
 
 def _inflation(deviations: Floats, expected: float) -> float:
