@@ -25,6 +25,7 @@ SUITES = [
     "tuning",
     "inference",
     "data",
+    "counts",
     "scale",
     "cluster",
     "startup",

@@ -1,4 +1,4 @@
-"""Edge F1 with no tuning, against the best point of a fine grid
+"""The penalised methods' edge F1 under their default rule, against the best point of a fine grid
 
 The default rule was designed on other simulations. The grid has steps of 5% in strength, and nine mixes.
 """

@@ -73,7 +73,7 @@ def _defaults(data):
             cells.append(bound + duration(seconds) + ("" if bound else f" ({model.network_.n_edges:,})"))
         row(method, *cells)
     print()
-    header("The default method", "Time", "Linked pairs")
+    header("`JointGraphicalLasso()`", "Time", "Linked pairs")
     for name, X, y in data.cases([("khan_srbct",), ("cni_adhd_subjects",), ("singh_prostate",)]):
         model, seconds = _timed(jg.JointGraphicalLasso().fit, X, y)
         row(name, duration(seconds), f"{model.network_.n_edges:,}")

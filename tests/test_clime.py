@@ -217,4 +217,4 @@ def test_a_difference_needs_two_groups(small):
 def test_a_search_names_the_twin_columns_that_allow_no_edge(small, estimator):
     X, y = small
     with pytest.raises(ValueError, match=r"'x2'.*'x7' are perfectly correlated"):
-        estimator().fit(np.column_stack([X, -2.0 * X[:, 2]]), y)
+        estimator(correlation="pearson").fit(np.column_stack([X, -2.0 * X[:, 2]]), y)

@@ -28,7 +28,7 @@ WITH_EDGES = [
     model(penalty="fused"),
     model(penalty="perturbed-node"),
     JointGraphicalLasso(n_edges=3),
-    jg.JointSpikeSlab(min_probability=0.01),
+    jg.JointSpikeSlab(min_probability=0.001),
     jg.JointNeighborhoodSelection(lambda1=0.05),
     jg.MixedNeighborhoodSelection(lambda1=0.05, lambda2=0.05),
     jg.DensityRatio(n_edges=3),

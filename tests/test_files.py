@@ -9,7 +9,7 @@ import scipy.sparse
 from saving import GENES, RNG, write
 
 from jointggm import InputError, read_table
-from jointggm.io import formats
+from jointggm.io import blocks
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 
@@ -200,7 +200,7 @@ def test_nothing_is_unpickled_and_sizes_are_checked_first(monkeypatch):
     np.save("a.npy", np.array([[{}]]))
     with pytest.raises(InputError, match="pickle"):
         read_table("a.npy")
-    monkeypatch.setattr(formats, "MAX_CELLS", 10)
+    monkeypatch.setattr(blocks, "MAX_CELLS", 10)
     with pytest.raises(InputError, match="60 cells, and the limit"):
         read_table(h5ad())
 

@@ -332,6 +332,8 @@ def test_a_subjects_covariate_can_explain_a_difference():
 def test_duplicated_and_constant_columns(small):
     X, y = small
     result = jg.compare(np.column_stack([X, X[:, 0], y]), y)
+    assert result.variables == [f"x{n}" for n in range(7)]
+    result = jg.compare(np.column_stack([X, X[:, 0], y]), y, correlation="pearson")
     assert result.variables == [f"x{n}" for n in range(8)]
     assert np.isfinite(result.edges.select_dtypes("number")).all(axis=None)
     assert ("x0", "x7") not in found(result.edges)

@@ -52,15 +52,18 @@ class Analysis:
     def of(cls, model_type: type[Model], parameters: Mapping[str, Any], seed: int) -> Self:
         """Each part takes the public parameters that are named after its fields."""
         parameters = {**parameters, "random_state": seed}
+        model = options.gather(model_type, parameters)
         return cls(
-            options.gather(model_type, parameters),
-            options.gather(DesignOptions, parameters),
+            model,
+            options.gather(DesignOptions, {**parameters, "is_exact": _is_exact(model, parameters)}),
             Preparation.of(parameters),
             options.gather(Tuning, parameters),
         )
 
-    def describe(self, X: Any, y: Any = None, subjects: Any = None, covariates: Any = None) -> Sample:
-        sample = describe(X, y, subjects, covariates, self.design)
+    def describe(
+        self, X: Any, y: Any = None, subjects: Any = None, covariates: Any = None, depth: Any = None
+    ) -> Sample:
+        sample = describe(X, y, subjects, covariates, depth, self.design)
         return with_whole_rows(sample) if self.model.needs_whole_rows else sample
 
     def summarise(self, sample: Sample, team: Team) -> Summary:
@@ -75,16 +78,19 @@ class Analysis:
     def fit_covariances(self, covariances: Any, n_samples: Any, runner: Runner, last: Network | None = None) -> Fit:
         if self.preparation.correlation != "pearson":
             raise InputError("`correlation` says how to treat rows, and does not apply to ready-made matrices.")
+        if self.design.data_type not in ("auto", "continuous"):
+            raise InputError("`data_type` says how to treat rows, and does not apply to ready-made matrices.")
         with runner.working("Fitting") as (team, progress):
             summary = summarise_covariances(covariances, n_samples, self.design.order, self.preparation.scale)
             return self._fit(None, self.model.usable(summary), last, runner, team, progress)
 
-    def fit_path(self, sample: Sample, lambdas: Iterable[float], runner: Runner) -> list[Network]:
+    def fit_path(self, X: Any, y: Any, lambdas: Iterable[float], runner: Runner) -> list[Network]:
         """A linear program's network at each value of λ1."""
         assert isinstance(self.model, LinearProgramModel)
         values = np.array([options.number("lambda1", value) for value in lambdas])
         if not len(values):
             raise InputError("A path needs at least one value of `lambda1`.")
+        sample = describe(X, y, given=replace(self.design, is_exact=True))
         descending = np.argsort(-values, kind="stable")
         with runner.working("Fitting") as (team, progress):
             networks = self.model.fit_path(self.summarise(sample, team), values[descending], team, progress)
@@ -128,6 +134,12 @@ class Analysis:
             network = _refitted(model, summary, network, team)
         means = summary.means if summary.is_affine else None
         return Fit(model, network, path, summary.groups.labels, means, summary.fingerprint())
+
+
+def _is_exact(model: Model, parameters: Mapping[str, Any]) -> bool:
+    """Given penalties, a named correlation and no scaling each ask for one program on the values as they are."""
+    has_penalty = isinstance(model, PenalisedModel) and any(value is not None for value in model.penalties.values())
+    return has_penalty or parameters.get("correlation", "auto") != "auto" or parameters.get("scale", "group") is None
 
 
 def _refitted(model: PenalisedModel, summary: Summary, network: Network, team: Team) -> Network:

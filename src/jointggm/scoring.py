@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jointggm.analysis import Fit
 from jointggm.arrays import Floats
@@ -16,14 +17,14 @@ from jointggm.results.records import DataRecord
 from jointggm.runtime.lapack import log_determinant
 
 
-def mean_log_likelihood(fit: Fit, precisions: Floats, values: Floats, y: Any, subjects: Any, covariates: Any) -> float:
+def mean_log_likelihood(fit: Fit, precisions: Floats, values: Floats, y: Any, **design: Any) -> float:
     """Of each row's observed cells. `precisions` are in the data's units."""
     data = fit.network.record.data
     assert data is not None
     nodes = fit.network.node_values
     total = 0.0
     n_rows = 0
-    for k, rows in _centred_groups(fit, data, values, y, subjects, covariates):
+    for k, rows in _centred_groups(fit, data, values, y, **design):
         scale = nodes["scale"][k]
         if "measured" in nodes:
             rows[:, nodes["measured"][k] == 0.0] = np.nan
@@ -51,7 +52,7 @@ def _log_likelihood(rows: Floats, precision: Floats) -> float:
 
 
 def _centred_groups(
-    fit: Fit, data: DataRecord, values: Floats, y: Any, subjects: Any, covariates: Any
+    fit: Fit, data: DataRecord, values: Floats, y: Any, subjects: Any, covariates: Any, depth: Any
 ) -> Iterator[tuple[int, Floats]]:
     """Each group's index, and its rows as the model sees them: in the data's units, or as normal scores."""
     groups = _group_indices(fit, y, len(values))
@@ -61,15 +62,20 @@ def _centred_groups(
     if data.adjusted and covariates is None:
         raise InputError("The model was adjusted for covariates, so it needs `covariates`.")
     is_ranked = data.correlation != "pearson"
-    if not (is_ranked or is_by_subject or data.adjusted):
+    if not (is_ranked or is_by_subject or data.adjusted or data.data_type != "continuous"):
         for k in np.unique(groups):
             rows = values[groups == k]
             means = np.ma.masked_invalid(rows).mean(axis=0).filled(0.0) if fit.means is None else fit.means[k]
             yield k, rows - means
         return
     level = str(data.level) if is_by_subject else "auto"
-    given = DesignOptions(order=list(np.unique(groups)), level=level, autocorrelation=False)
-    sample = describe(values, groups, subjects if is_by_subject else None, covariates if data.adjusted else None, given)
+    given = DesignOptions(
+        order=list(np.unique(groups)), level=level, autocorrelation=False, data_type=data.data_type, is_exact=True
+    )
+    table = pd.DataFrame(values, columns=fit.network.variables)
+    sample = describe(
+        table, groups, subjects if is_by_subject else None, covariates if data.adjusted else None, depth, given
+    )
     for k, members in zip(sample.design.groups.labels, sample.design.members, strict=True):
         group = transform(sample, members, is_ranked)
         rows = group.rows if is_ranked else group.rows * np.sqrt(group.variances)

@@ -19,7 +19,6 @@ from jointggm.cli.parameters import choose_method, parameters_of, with_known_pai
 from jointggm.cli.run import Run
 from jointggm.cli.summary import describe_table, show
 from jointggm.data.describing import DesignOptions, describe
-from jointggm.data.design import Sample
 from jointggm.errors import InputError, listing, needing
 from jointggm.inference.compare import TestOptions, compare_sample, is_quick
 from jointggm.io.delimited import Dialect, read_lines
@@ -56,9 +55,8 @@ def compare(arguments: Namespace) -> Finish:
     if table.y is None:
         raise InputError("A comparison needs groups. Name their column with `group`, or give a file for each.")
     run.adopt(table)
-    sample = describe(table.X, table.y, table.subjects, table.covariates, checks.gather(DesignOptions, settings))
     with _cluster(arguments):
-        run.comparison = _compare(sample, test, run.runner)
+        run.comparison = _compare(table, checks.gather(DesignOptions, settings), test, run.runner)
     return run.finish()
 
 
@@ -124,6 +122,7 @@ def _check_folder(arguments: Namespace, names: list[str]) -> None:
 
 def _read(arguments: Namespace) -> Table:
     settings = given(arguments, options.READING)
+    settings["data_type"] = getattr(arguments, "data_type", "auto")
     if len(names := settings.get("variables", [])) == 1 and Path(names[0]).is_file():
         lines, _ = read_lines(Path(names[0]), Dialect())
         settings["variables"] = [name for line in lines if (name := line.strip().strip('"'))]
@@ -139,7 +138,7 @@ def _fit_table(run: Run, table: Table) -> Finish:
     if "reference" in arguments and arguments.reference not in labels:
         raise InputError(f"`reference` is {arguments.reference!r}, but the groups are {listing(labels)}.")
     analysis = _analysis(run, [str(name) for name in table.X.columns])
-    sample = analysis.describe(table.X, table.y, table.subjects, table.covariates)
+    sample = analysis.describe(*_rows(table, analysis.design))
     n_resamples = getattr(arguments, "n_resamples", None)
 
     def estimate() -> Network:
@@ -152,22 +151,32 @@ def _fit_table(run: Run, table: Table) -> Finish:
         checkpoints = run.runner.checkpoints(analysis, sample.contents, n_resamples)
         run.network = checkpoints.once("network", estimate, _NETWORKS)
         if getattr(arguments, "compare", is_quick(table.X.shape, len(labels))):
-            _add_comparison(run, table, analysis, sample)
+            _add_comparison(run, table, analysis)
     return run.finish()
 
 
-def _add_comparison(run: Run, table: Table, analysis: Analysis, sample: Sample) -> None:
+def _rows(table: Table, design: DesignOptions) -> tuple[Any, Any, Any, Any, Any]:
+    """The arguments of `describe`. Counts that were logged go in as counts, so that their noise is known."""
+    if table.unlogged is None:
+        return table.X, table.y, table.subjects, table.covariates, table.depth
+    if design.is_exact and design.data_type == "auto":
+        return table.X, table.y, table.subjects, table.covariates, None
+    return table.unlogged, table.y, table.subjects, table.covariates, table.depth
+
+
+def _add_comparison(run: Run, table: Table, analysis: Analysis) -> None:
     """A fit stands without it."""
+    test = TestOptions(reference=getattr(run.arguments, "reference", None))
     try:
-        if analysis.model.needs_whole_rows:
-            sample = describe(table.X, table.y, table.subjects, table.covariates, analysis.design)
-        run.comparison = _compare(sample, TestOptions(reference=getattr(run.arguments, "reference", None)), run.runner)
+        run.comparison = _compare(table, analysis.design, test, run.runner)
     except InputError as error:
         run.notes.append(f"The differences were not tested. {error}")
         show(run.notes[-1:])
 
 
-def _compare(sample: Sample, test: TestOptions, runner: Runner) -> Comparison:
+def _compare(table: Table, design: DesignOptions, test: TestOptions, runner: Runner) -> Comparison:
+    design = test.applied_to(design)
+    sample = describe(*_rows(table, design), design)
     outputs.require_room_for_tests(len(sample.variables), len(sample.design.groups.labels))
     return compare_sample(sample, test, runner)
 

@@ -45,14 +45,17 @@ DESIGN: Options = {
     "samples": _option("--samples", "a sheet that describes the samples or the files", "FILE", type=Path),
     "sample_column": _option("--sample-column", "its column of names (default: the best match)", "COLUMN"),
     "subject": _option("--subject", "each row's subject, for series and for paired designs", "COLUMN"),
+    "depth": _option("--depth", "counts: each row's library size (default: estimated)", "COLUMN"),
     "covariates": _several("--covariates", "adjust for these", "COLUMN"),
     "categorical": _several("--categorical", "adjust for these as categories, though they are numbers", "COLUMN"),
 }
 VARIABLES: Options = {
     "ignore": _several("--ignore", "columns that are not variables", "COLUMN"),
     "variables": _several("--variables", "use only these, or those in a file with one on each line", "NAME"),
-    "top": _option("--top", "use the N with the largest variance", "N", type=int),
-    "log": _option("--log", "take log2 first, of x + 1 if there are zeros", action="store_true"),
+    "top": _option("--top", "use the N that vary most", "N", type=int),
+    "log": _option(
+        "--log", "take log2 first, of x + 1 if there are zeros; for counts, allow for depth", action="store_true"
+    ),
     "missing": _several("--missing", "codes for a missing cell, such as -99, or none", "CODE"),
 }
 DIALECT: Options = {
@@ -69,6 +72,11 @@ LAYOUT: Options = {
 READING = DESIGN | VARIABLES | LAYOUT
 
 ROWS: Options = {
+    "data_type": _option(
+        "--data-type",
+        "what the values are (default: told from strong evidence)",
+        choices=["auto", "continuous", "counts", "compositions"],
+    ),
     "level": _option(
         "--level",
         "with --subject, which variation to model (default: within, if subjects have several rows)",

@@ -1,6 +1,7 @@
 """From the user's arguments to a `Sample`: the one place that fills in what the user left out."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,17 @@ import numpy as np
 from jointggm import options
 from jointggm.data.autocorrelation import decide_autocorrelation
 from jointggm.data.covariates import covariate_table, encode_covariates, varying_within
+from jointggm.data.data_types import DATA_TYPES
 from jointggm.data.design import Design, Sample
 from jointggm.data.groups import encode_groups, factorize
 from jointggm.data.levels import LEVELS, at_level, decide_level
+from jointggm.data.measuring import measure
 from jointggm.data.mistakes import check_grouping, refuse_matrices
+from jointggm.data.outliers import with_wild_rows_pulled_in
+from jointggm.data.redundancy import without_redundant_columns
 from jointggm.data.rows import numeric_rows
 from jointggm.errors import InputError, listing
+from jointggm.runtime.blas import single_threaded_blas
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +29,14 @@ class DesignOptions:
     order: Any = None
     level: str = "auto"
     autocorrelation: Any = "auto"
+    data_type: Any = "auto"
+    # These two follow from the rest of the call.
+    is_exact: bool = field(default=False, repr=False)  # Whether the values as they are were asked for.
+    is_for_test: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
+        if not isinstance(self.data_type, Mapping):
+            options.choice("data_type", self.data_type, ("auto", *DATA_TYPES))
         options.choice("level", self.level, ("auto", *LEVELS))
         is_auto = isinstance(self.autocorrelation, str) and self.autocorrelation == "auto"
         if not is_auto and not isinstance(self.autocorrelation, bool | np.bool_):
@@ -32,7 +44,12 @@ class DesignOptions:
 
 
 def describe(
-    X: Any, y: Any = None, subjects: Any = None, covariates: Any = None, given: DesignOptions | None = None
+    X: Any,
+    y: Any = None,
+    subjects: Any = None,
+    covariates: Any = None,
+    depth: Any = None,
+    given: DesignOptions | None = None,
 ) -> Sample:
     """Check the arguments of `fit`, and settle what `given` leaves open. Each such choice is a `Decision`."""
     given = given or DesignOptions()
@@ -45,9 +62,14 @@ def describe(
         sample = sample.with_design(subjects=factorize(subjects, len(values), "`subjects`", "subject")[0])
     sample = _without_empty_rows(sample)
     sample.design.require_rows(2)
+    sample = measure(sample, given.data_type, depth, given.is_exact, equal_depths=given.is_for_test)
     sample = _with_level(sample, given.level)
+    with single_threaded_blas():
+        sample = without_redundant_columns(sample, given.is_exact)
+    if not given.is_exact:
+        sample = with_wild_rows_pulled_in(sample)
     if covariates is not None:
-        sample = _with_covariates(sample, covariates)
+        sample = _with_covariates(sample, covariates, given.is_for_test)
     sample = at_level(sample)
     sample.design.require_rows(2)
     if isinstance(given.autocorrelation, str):
@@ -85,7 +107,7 @@ def _with_level(sample: Sample, level: str) -> Sample:
     return sample.with_design(level=decision.value).with_decision(decision)
 
 
-def _with_covariates(sample: Sample, covariates: Any) -> Sample:
+def _with_covariates(sample: Sample, covariates: Any, is_for_test: bool) -> Sample:
     design = sample.design
     table = covariate_table(covariates, design.n_given)
     encoded = encode_covariates(table).take(design.positions)
@@ -103,13 +125,12 @@ def _with_covariates(sample: Sample, covariates: Any) -> Sample:
             "of it throughout. Leave it out of `covariates`."
         )
     is_active = varying_within(table, design.series) if design.level == "within" else in_groups
-    if (of_subjects := in_groups & ~is_active).any():
-        caution = (
+    if (of_subjects := in_groups & ~is_active).any() and not is_for_test:
+        sample = sample.with_caution(
             f"Adjusting for {listing(table.columns[of_subjects])} has no effect on a network within subjects, "
             "because each subject has one value of it throughout. Leave it out of `covariates`, or set `level` to "
             "'between'. Only a comparison of the groups allows for it."
         )
-        sample = sample.with_design(fit_cautions=(caution,))
     for note in _adjustment_notes(table.loc[:, is_active], "subject" if design.level == "within" else "group"):
         sample = sample.with_note(note)
     return sample.with_design(covariates=encoded)

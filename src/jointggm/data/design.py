@@ -1,5 +1,6 @@
 """Every fact about the rows. `describe` makes a `Design`, and nothing after it guesses."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -25,10 +26,11 @@ class Design:
     level: str | None = None  # With subjects: one of `LEVELS`.
     covariates: Covariates | None = None
     is_autocorrelated: bool = False
+    data_type: str | Mapping[str, str] = "continuous"  # Of the user's table. Counts and compositions become logarithms.
+    noise_shares: Floats | None = None  # (2, K, p) Of counts: the last two fields of `counts.Expression`.
     decisions: tuple[Decision, ...] = ()
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
-    fit_cautions: tuple[str, ...] = ()  # These do not concern a comparison.
 
     @property
     def group_sizes(self) -> Ints:
@@ -86,7 +88,7 @@ class Sample:
     def contents(self) -> tuple[Any, ...]:
         """All that a result depends on, without what is cached."""
         design = self.design
-        facts = (design.level, design.is_autocorrelated, design.positions)
+        facts = (design.level, design.is_autocorrelated, design.positions, design.noise_shares)
         return self.values, self.variables, design.groups, design.codes, design.subjects, design.covariates, facts
 
     def take(self, rows: Ints) -> Self:

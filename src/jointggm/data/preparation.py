@@ -10,6 +10,7 @@ import numpy as np
 from jointggm import options
 from jointggm.arrays import Floats
 from jointggm.correlations.gram import Covariances, Gram
+from jointggm.data.attenuation import without_noise
 from jointggm.data.correlating import CORRELATIONS, Correlations, correlate
 from jointggm.data.dependence import cluster_inflation, serial_inflation
 from jointggm.data.design import Design, Sample
@@ -43,12 +44,18 @@ class Preparation:
 def prepare(sample: Sample, preparation: Preparation, team: Team) -> Summary:
     groups = transform_groups(sample, preparation, team)
     correlations = correlate(groups, sample.design.groups, preparation.correlation, team)
+    is_pearson = preparation.correlation == "pearson"
+    noise_shares = sample.design.noise_shares
+    if is_pearson and noise_shares is not None:
+        correlations = without_noise(correlations, groups, noise_shares)
     summary = summarise(sample, preparation, groups, correlations)
-    if sample.design.covariates is None or preparation.correlation != "pearson":
-        return summary
-    # Ranking the residuals instead would spread tied values out by their covariates.
-    ranked = transform_groups(sample, replace(preparation, correlation="normal-scores"), team)
-    return replace(summary, scores=[group.rows for group in ranked])
+    # Ranking would spread tied counts out by their depth, and tied residuals by their covariates.
+    if is_pearson and noise_shares is not None:
+        return replace(summary, scores=[group.rows for group in groups])
+    if is_pearson and sample.design.covariates is not None:
+        ranked = transform_groups(sample, replace(preparation, correlation="normal-scores"), team)
+        return replace(summary, scores=[group.rows for group in ranked])
+    return summary
 
 
 def transform_groups(sample: Sample, preparation: Preparation, team: Team) -> list[GroupRows]:

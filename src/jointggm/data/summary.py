@@ -38,7 +38,7 @@ class Summary:
     design: Design | None = None
     rows: list[Floats] | None = None  # Each group's, in the order of `Design.members`: centred, scaled, 0 if missing.
     observed: list[Bools | None] = field(default_factory=list)  # None for a group with no missing cell.
-    scores: list[Floats] | None = None  # With covariates: `rows` as they are if normal scores are taken first.
+    scores: list[Floats] | None = None  # What stands in for the normal scores of `rows`, where those would mislead.
     means: Floats | None = None  # (K, p) In the data's units.
     block_length: int = 1  # Above 1 for autocorrelated rows: so many in a row are nearly independent of the next.
 
@@ -72,7 +72,8 @@ class Summary:
             adjusted=design.covariates is not None,
             level=design.level,
             decisions=design.decisions,
-            design_cautions=(*design.cautions, *design.fit_cautions),
+            design_cautions=design.cautions,
+            data_type=design.data_type,
         )
 
     @property
@@ -81,7 +82,7 @@ class Summary:
         design = self.design
         if design is None or self.correlation != "pearson":
             return False
-        return design.covariates is None and design.level in (None, "total")
+        return design.covariates is None and design.level in (None, "total") and design.data_type == "continuous"
 
     @cached_property
     def has_heavy_tails(self) -> bool:

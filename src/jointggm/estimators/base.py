@@ -47,6 +47,7 @@ class NetworkEstimator(BaseEstimator):
     penalty_weights: Any = None
     scale: str | None = "group"
     correlation: str = "auto"
+    data_type: Any = "auto"
     level: str = "auto"
     autocorrelation: Any = "auto"
     order: Any = None
@@ -55,7 +56,7 @@ class NetworkEstimator(BaseEstimator):
     n_jobs: int | None = None
     progress: bool = False
 
-    def fit(self, X: Any, y: Any = None, *, subjects: Any = None, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, subjects: Any = None, covariates: Any = None, depth: Any = None) -> Self:
         """Estimate the networks from samples.
 
         Parameters
@@ -68,9 +69,11 @@ class NetworkEstimator(BaseEstimator):
             Each row's subject. Resampling keeps a subject's rows together, and `level` says how they are modelled.
         covariates : array or data frame of shape (n_rows, c), optional
             Regressed out within each group. Columns that are not numbers are categories.
+        depth : array-like of shape (n_rows,), optional
+            Each row's library size, which says that the values are counts. Without it, depth is estimated from X.
         """
         analysis, runner = self._plan()
-        fit = analysis.fit(analysis.describe(X, y, subjects, covariates), runner, self._warm_start())
+        fit = analysis.fit(analysis.describe(X, y, subjects, covariates, depth), runner, self._warm_start())
         runner.discard_checkpoints()
         self._adopt(fit, X)
         warn_about([fit.network])
@@ -101,6 +104,7 @@ class NetworkEstimator(BaseEstimator):
         *,
         subjects: Any = None,
         covariates: Any = None,
+        depth: Any = None,
         level: float = 0.95,
     ) -> Network:
         """`network_`, with each edge's stability under the bootstrap. Pass the data that were fitted.
@@ -114,7 +118,7 @@ class NetworkEstimator(BaseEstimator):
         """
         check_is_fitted(self, "network_")
         analysis, runner = self._plan()
-        sample = analysis.describe(X, y, subjects, covariates)
+        sample = analysis.describe(X, y, subjects, covariates, depth)
         network = analysis.bootstrap(self._fit, sample, n_resamples, level, runner)
         runner.discard_checkpoints()
         return network

@@ -45,6 +45,6 @@ class LinearProgramEstimator(PenalisedEstimator):
         The estimator itself is not fitted or changed.
         """
         analysis, runner = self._plan()
-        networks = analysis.fit_path(analysis.describe(X, y), lambdas, runner)
+        networks = analysis.fit_path(X, y, lambdas, runner)
         warn_about(networks)
         return networks

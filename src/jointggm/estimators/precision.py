@@ -34,11 +34,11 @@ class PrecisionEstimator(NetworkEstimator):
         """Each group's edges, with ones on the diagonal."""
         return self._built("partial", lambda network: network.stack().to_dense() + np.eye(self.n_features_in_))
 
-    def score(self, X: Any, y: Any = None, *, subjects: Any = None, covariates: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, *, subjects: Any = None, covariates: Any = None, depth: Any = None) -> float:
         """The mean Gaussian log-likelihood of held-out rows' observed cells, each row under the model of its group.
 
-        Rows are centred on the fitted means, or after `fit_covariances` on their own group's. Ranks, covariates
-        and the scaling of subjects are worked out from the held-out rows themselves.
+        Rows are centred on the fitted means, or after `fit_covariances` on their own group's. Ranks, covariates,
+        the logarithms behind counts and the scaling of subjects are worked out from the held-out rows themselves.
         """
         check_is_fitted(self, "network_")
         if caution := self.network_.cautions().get("definiteness"):
@@ -46,7 +46,9 @@ class PrecisionEstimator(NetworkEstimator):
             return -math.inf
         values, _ = numeric_rows(X)
         validate_data(self, X, reset=False, skip_check_array=True)
-        return mean_log_likelihood(self._fit, self.precision_, values, y, subjects, covariates)
+        return mean_log_likelihood(
+            self._fit, self.precision_, values, y, subjects=subjects, covariates=covariates, depth=depth
+        )
 
 
 def _covariances(network: Network) -> Floats:

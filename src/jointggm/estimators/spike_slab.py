@@ -26,6 +26,10 @@ class JointSpikeSlab(PrecisionEstimator):
         With any other, exactly those correlations are fitted.
     scale : {"group", "pooled", None}, default="group"
         The edges do not depend on the variables' units. None asks for Pearson's correlations as they are.
+    data_type : {"auto", "continuous", "counts", "compositions"} or dict, default="auto"
+        The network of counts or compositions is that of the logarithms of the abundances behind them. A dict gives
+        variables their own types. The default needs strong evidence, and stops if the evidence is mixed. It
+        transforms nothing if `correlation` is named, `scale` is None, or a penalty is given.
     level : {"auto", "within", "between", "total"}, default="auto"
         With `subjects`: model each row less its subject's mean, the subjects' means, or the rows as they are.
         The default is "within" if subjects have several rows in a group, and "total" if they have one.
@@ -57,7 +61,7 @@ class JointSpikeSlab(PrecisionEstimator):
         The posterior mean over all pairs, and its inverse, in the data's units. They are always positive definite.
     classes_ : ndarray of shape (K,)
     means_ : ndarray of shape (K, p)
-        None after `fit_covariances`, and where the rows were ranked, adjusted or taken by subject.
+        None after `fit_covariances`, and where the rows were transformed, adjusted or taken by subject.
     n_effective_ : ndarray of shape (K,)
         What each group's rows are worth, given missing cells, covariates, ranks and dependence.
     converged_ : bool

@@ -1,6 +1,6 @@
 """`compare`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,9 @@ class TestOptions:
         if self.n_permutations is not None:
             options.count("n_permutations", self.n_permutations)
 
+    def applied_to(self, design: DesignOptions) -> DesignOptions:
+        return replace(design, is_exact=self.correlation == "pearson", is_for_test=True)
+
 
 def compare(
     X: Any,
@@ -51,6 +54,8 @@ def compare(
     *,
     subjects: Any = None,
     covariates: Any = None,
+    depth: Any = None,
+    data_type: Any = "auto",
     correlation: str = "normal-scores",
     level: str = "auto",
     autocorrelation: Any = "auto",
@@ -71,7 +76,7 @@ def compare(
 
     Parameters
     ----------
-    X, y, covariates
+    X, y, covariates, depth
         As for an estimator's `fit`.
     subjects : array-like of shape (n_rows,), optional
         Each row's subject, which is then the unit that is permuted. A subject in several groups is paired.
@@ -82,7 +87,7 @@ def compare(
         The false discovery rate that the summaries use, and one minus the level of the intervals.
     n_permutations : int, optional
         The default is 499, or 199 for more than 500 variables.
-    level, autocorrelation, order, checkpoint, random_state, n_jobs, progress
+    data_type, level, autocorrelation, order, checkpoint, random_state, n_jobs, progress
         As for `JointSpikeSlab`.
 
     Examples
@@ -94,16 +99,15 @@ def compare(
     (True, 190)
     """
     given = TestOptions(correlation=correlation, reference=reference, alpha=alpha, n_permutations=n_permutations)
-    design = DesignOptions(order=order, level=level, autocorrelation=autocorrelation)
+    design = DesignOptions(order=order, level=level, autocorrelation=autocorrelation, data_type=data_type)
     runner = Runner(checkpoint=checkpoint, random_state=random_state, n_jobs=n_jobs, progress=progress)
-    comparison = compare_sample(describe(X, y, subjects, covariates, design), given, runner)
+    comparison = compare_sample(describe(X, y, subjects, covariates, depth, given.applied_to(design)), given, runner)
     runner.discard_checkpoints()
     return comparison
 
 
 def compare_sample(sample: Sample, given: TestOptions, runner: Runner) -> Comparison:
     _check(sample, given)
-    sample = sample.with_design(fit_cautions=())
     design = sample.design
     labels = design.groups.labels
     count = int(given.n_permutations or (499 if len(sample.variables) <= 500 else 199))

@@ -130,6 +130,7 @@ class SubjectEstimates:
     def __call__(self, rng: np.random.Generator | None) -> Estimates:
         values = self._residuals if rng is None else self._residuals[self.units.shuffle(rng)]
         squares = (values - self._model @ (self._model.T @ values)) ** 2
+        squares *= (len(values) - self.n_groups) / (len(values) - 1 - self._model.shape[1])  # Pairs and covariates.
         counts = self._members.sum(axis=1)[:, None]
         # One subject's worth of the pooled variance steadies that of a small group.
         variances = (self._members @ squares + squares.mean(axis=0)) / counts**2

@@ -1,37 +1,61 @@
 """One table's numbers, apart from its names and labels."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from jointggm.arrays import Floats
 from jointggm.errors import InputError, listing
 from jointggm.io.delimited import Request, Sheet
 from jointggm.io.headers import MISSING, key
 from jointggm.parsing import parse_numbers
+from jointggm.runtime import memory
+
+MAX_CELLS = 500_000_000
 
 
 class Block(NamedTuple):
     path: Path
-    values: Floats  # NaN where missing.
+    values: Any  # NaN where missing. Sparse if the file is.
     variables: list[str] | None
     samples: list[str] | None  # The rows' names.
     columns: dict[str, pd.Series]  # Those that are not variables, as text.
     part: str = ""  # Its name, where a file holds several.
     left_out: tuple[str, ...] = ()  # The file's columns that are not samples, where its rows are the variables.
 
+    @property
+    def n_rows(self) -> int:
+        return int(self.values.shape[0])
+
     def transposed(self) -> "Block":
         return self._replace(values=self.values.T, variables=self.samples, samples=self.variables, columns={})
 
     def take(self, rows: np.ndarray) -> "Block":
+        if len(rows) == self.n_rows and (np.diff(rows) == 1).all():
+            return self
         samples = self.samples and [self.samples[n] for n in rows]
         columns = {name: column.iloc[rows].reset_index(drop=True) for name, column in self.columns.items()}
         return self._replace(values=self.values[rows], samples=samples, columns=columns)
+
+
+def dense(values: Any, path: Path) -> Floats:
+    if not issparse(values):
+        return np.asarray(values)
+    check_size(path, math.prod(values.shape), "Keep fewer variables with `top`")
+    return np.asarray(values.astype(float).toarray())
+
+
+def check_size(path: Path, n_cells: int, remedy: str = "Save fewer variables or rows") -> None:
+    if n_cells > MAX_CELLS:
+        raise InputError(f"{path} has {n_cells:,} cells, and the limit is {MAX_CELLS:,}. {remedy}.")
+    memory.require(8.0 * n_cells, f"Reading {path}", remedy)
 
 
 def find(names: Sequence[str], name: str) -> int | None:

@@ -35,6 +35,10 @@ class Codes(NamedTuple):
             if number < 0 and number in _LARGE:
                 _refuse(number, [str(labels.name)])
 
+    def cleared(self, values: Floats) -> Floats:
+        """A copy with NaN for the codes, if there are any."""
+        return np.where(np.isin(values, self._numbers()), np.nan, values) if self._numbers() else values
+
     def clear(self, values: Floats, names: list[str], notes: list[str]) -> None:
         """Overwrite the codes with NaN."""
         if self._numbers():
@@ -83,7 +87,7 @@ def _refuse_strays(values: Floats, names: list[str]) -> None:
 def _are_many_counts(values: Floats) -> bool:
     """Too many columns for a questionnaire, or dozens that start at zero and pass any rating scale."""
     is_count = (np.fmin.reduce(values) == 0.0) & (np.fmax.reduce(values) > 10.0)
-    return values.shape[1] > _MANY_VARIABLES or np.count_nonzero(is_count) > _MANY_COUNTS
+    return values.shape[1] > _MANY_VARIABLES or int(np.count_nonzero(is_count)) > _MANY_COUNTS
 
 
 def _refuse(code: float, names: list[str]) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from jointggm.errors import InputError, listing
 from jointggm.io import formats
-from jointggm.io.blocks import Block, distinct, to_block
+from jointggm.io.blocks import Block, dense, distinct, to_block
 from jointggm.io.delimited import Request
 from jointggm.io.headers import key
 from jointggm.io.orientation import has_variables_in_rows, overlap
@@ -175,15 +175,13 @@ def stack(blocks: list[Block], notes: list[str]) -> Block:
         )
     if partial := [name for name, count in zip(variables, files_having, strict=True) if count < len(blocks)]:
         notes.append(f"Absent from some files, and so missing there: {listing(partial)}.")
-    ends = np.cumsum([len(block.values) for block in blocks])
+    ends = np.cumsum([block.n_rows for block in blocks])
     values = np.full((ends[-1], len(variables)), np.nan)
     for block, own_places, end in zip(blocks, places, ends, strict=True):
-        values[end - len(block.values) : end, own_places] = block.values
+        values[end - block.n_rows : end, own_places] = dense(block.values, block.path)
     titles = {key(title): title for block in blocks[::-1] for title in block.columns}
     frames = [
-        pd.DataFrame(
-            {titles[key(title)]: column for title, column in block.columns.items()}, index=range(len(block.values))
-        )
+        pd.DataFrame({titles[key(title)]: column for title, column in block.columns.items()}, index=range(block.n_rows))
         for block in blocks
     ]
     samples = None

@@ -10,19 +10,18 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
+from scipy.sparse import csr_array, issparse
 
 from jointggm.errors import InputError, listing, needing
-from jointggm.io.blocks import Block
+from jointggm.io.blocks import Block, check_size
 from jointggm.io.codes import Codes
 from jointggm.io.delimited import MAX_BYTES, Dialect, Request, Sheet, parse_lines, read_lines
 from jointggm.io.headers import MAX_TITLE_ROWS, key
-from jointggm.runtime import memory
 
 TEXTS = (".csv", ".tsv", ".txt", ".1d", ".dat", ".tab", ".gct")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 ARRAYS = (".npy", ".npz", ".h5ad")
 SUFFIXES = (*TEXTS, *WORKBOOKS, *ARRAYS, ".sav", ".zsav", ".parquet", ".pq")
-MAX_CELLS = 500_000_000
 
 
 def suffix(path: Path) -> str:
@@ -39,7 +38,7 @@ def read_sheet(path: Path, request: Request, name: str | None = None) -> Sheet:
     if kind in (".parquet", ".pq"):
         with _reading(path, "Parquet"):
             shape = needing("pyarrow.parquet", "Reading Parquet").read_metadata(path)
-            _check_size(path, shape.num_rows * shape.num_columns)
+            check_size(path, shape.num_rows * shape.num_columns)
             frame = pd.read_parquet(path)
         return _from_frame(_with_row_names(frame, request), request)
     lines, dialect = read_lines(path, request.dialect)
@@ -106,7 +105,7 @@ def _spss(path: Path, request: Request) -> Sheet:
     reader = needing("pyreadstat", "Reading SPSS")
     with _reading(path, "SPSS"):
         shape = reader.read_sav(str(path), metadataonly=True)[1]
-        _check_size(path, (shape.number_rows or 0) * shape.number_columns)
+        check_size(path, (shape.number_rows or 0) * shape.number_columns)
         frame, about = reader.read_sav(str(path))
     for name, labels in about.variable_value_labels.items():
         if key(name) in map(key, request.wanted):
@@ -157,7 +156,7 @@ def read_arrays(path: Path, layer: str | None) -> list[Block]:
     with _reading(path, "NumPy"):
         if suffix(path) == ".npy":
             with path.open("rb") as stream:
-                _check_size(path, _n_cells(stream))
+                check_size(path, _n_cells(stream))
             return _stacked(path, "", np.load(path, allow_pickle=False))
         arrays = _read_npz(path)
     blocks = [block for name, array in arrays.items() if array.ndim > 1 for block in _stacked(path, name, array)]
@@ -181,7 +180,7 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
         for member in members:
             with archive.zip.open(member) as stream:
                 n_cells += _n_cells(stream)
-        _check_size(path, n_cells)
+        check_size(path, n_cells)
         return {member.removesuffix(".npy"): archive[member] for member in members}
 
 
@@ -208,13 +207,15 @@ def _anndata(path: Path, layer: str | None) -> Block:
     with _reading(path, "AnnData"):
         data = reader.read_h5ad(path, backed="r")
         try:
-            _check_size(path, data.n_obs * data.n_vars)
             if layer is not None and layer not in data.layers:
                 raise InputError(
                     f"`sheet` is {layer!r}, but the layers of {path} are {listing(data.layers) or 'none'}."
                 )
-            matrix: Any = data.X[:] if layer is None else data.layers[layer]
-            values = np.asarray(matrix.toarray() if hasattr(matrix, "toarray") else matrix, dtype=float)
+            stored: Any = data.X if layer is None else data.layers[layer]
+            if not hasattr(stored, "format"):  # Only a sparse matrix has one.
+                check_size(path, data.n_obs * data.n_vars)
+            matrix = stored[:] if layer is None else stored
+            values = csr_array(matrix) if issparse(matrix) else np.asarray(matrix, dtype=float)
         finally:
             data.file.close()
     columns = {str(name): _as_text(column.reset_index(drop=True)) for name, column in data.obs.items()}
@@ -237,9 +238,3 @@ def _check_archive(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES / 2**30:g} GiB.")
-
-
-def _check_size(path: Path, n_cells: int) -> None:
-    if n_cells > MAX_CELLS:
-        raise InputError(f"{path} has {n_cells:,} cells, and the limit is {MAX_CELLS:,}. Save fewer variables or rows.")
-    memory.require(8.0 * n_cells, f"Reading {path}", "Save fewer variables or rows")

@@ -34,9 +34,9 @@ def join_rows(block: Block, sheet: pd.DataFrame, title: str | None, notes: list[
         own = {"": block.samples} | own
     if not own:
         has_names = block.path.suffix not in (".npy", ".npz") and any(column.is_unique for _, column in sheet.items())
-        if len(sheet) != len(block.values) or has_names:
+        if len(sheet) != block.n_rows or has_names:
             raise InputError(
-                f"{block.path} does not name its {len(block.values):,} samples as the sheet names its {len(sheet):,}. "
+                f"{block.path} does not name its {block.n_rows:,} samples as the sheet names its {len(sheet):,}. "
                 "Give the two a column of the same name, or put the names first."
             )
         notes.append("The samples have no names, so they were matched to the sheet by position.")

@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from jointggm import options
+from jointggm.arrays import Floats
+from jointggm.data.data_types import DATA_TYPES
 from jointggm.data.mistakes import is_correlation_matrix
 from jointggm.errors import InputError, listing
-from jointggm.io import variables as cleaning
 from jointggm.io.blocks import Block
+from jointggm.io.choosing import Choice, choose_variables
 from jointggm.io.codes import Codes
 from jointggm.io.delimited import Dialect, Request
 from jointggm.io.files import Layout, Paths, find_files, read_blocks, stack, with_subfolders
@@ -28,11 +31,14 @@ class Table(NamedTuple):
     subjects: pd.Series | None = None
     covariates: pd.DataFrame | None = None
     files: tuple[Path, ...] = ()
+    depth: Any = None  # The column that was named, or what all the variables showed before some were left out.
+    unlogged: pd.DataFrame | None = None  # The counts, if `X` holds their logarithms. `depth` then goes with these.
 
     @property
     def design(self) -> dict[str, Any]:
         """The rest of the arguments: ``model.fit(table.X, table.y, **table.design)``."""
-        return {"subjects": self.subjects, "covariates": self.covariates}
+        design = {"subjects": self.subjects, "covariates": self.covariates}
+        return design if self.depth is None or self.unlogged is not None else design | {"depth": self.depth}
 
 
 def read_table(
@@ -50,6 +56,8 @@ def read_table(
     variables: Sequence[str] | None = None,
     top: int | None = None,
     log: bool = False,
+    data_type: str = "auto",
+    depth: str | None = None,
     missing: Sequence[Any] | None = None,
     variables_in: str | None = None,
     header: bool | None = None,
@@ -83,9 +91,14 @@ def read_table(
     variables : list of str, optional
         Keep only these.
     log : bool
-        Take log2(x), or log2(x + 1) if any value is 0.
+        Take log2(x), or log2(x + 1) if any value is 0. For counts, take log2 of the expression behind them.
     top : int, optional
-        Then keep this many variables, with the largest variances.
+        Then keep this many variables, with the largest variances. Counts are ranked by their variation beyond that of
+        depth and counting. A sparse AnnData matrix stays sparse until then.
+    data_type : {"auto", "continuous", "counts", "compositions"}, default="auto"
+        Whether `log` and `top` treat the values as counts. Give it to the estimator too.
+    depth : str, optional
+        The column of library sizes. The default is to estimate them from all the variables.
     missing : list, optional
         Codes for a missing cell. What looks like a further code is an error, unless this is empty or has "none".
     variables_in : {"columns", "rows"}, optional
@@ -101,9 +114,10 @@ def read_table(
     declared = _listed(missing)
     codes = Codes(declared, refuses_others=missing is None or (bool(declared) and "none" not in declared))
     covariates = list(dict.fromkeys([*_listed(covariates), *categorical]))
-    wanted = [name for name in (group, subject, *covariates) if name is not None]
+    wanted = [name for name in (group, subject, depth, *covariates) if name is not None]
     if group is not None and group_pattern is not None:
         raise InputError("Give `group` or `group_pattern`, not both.")
+    options.choice("data_type", data_type, ("auto", *DATA_TYPES))
     if variables_in is not None:
         options.choice("variables_in", variables_in, ("columns", "rows"))
     if samples is None and wanted:
@@ -128,17 +142,20 @@ def read_table(
             labels = labels.iloc[rows].reset_index(drop=True)
     subjects = subject_labels(block, subject, is_grouped=group is not None or group_pattern is not None)
     design = {name: covariate(column_of(block, name), name in categorical, codes) for name in covariates}
-    X = _variables(
-        block,
-        ignore,
-        None if variables is None else _listed(variables),
-        codes,
-        log,
-        top,
-        notes,
-    )
+    depths = None if depth is None else _depths(column_of(block, depth), codes)
+    choice = Choice(ignore, None if variables is None else _listed(variables), top, log, data_type, depths)
+    group_codes = np.zeros(block.n_rows, dtype=np.int64) if labels is None else pd.factorize(labels)[0]
+    chosen = choose_variables(block, choice, codes, group_codes, notes)
     files = (*paths, *([] if sheet_path is None else [sheet_path]))
-    return Table(X, labels, notes, subjects, pd.DataFrame(design) if design else None, files)
+    X = _scaled_by_file(chosen.X, block, notes)
+    return Table(X, labels, notes, subjects, pd.DataFrame(design) if design else None, files, *chosen[1:])
+
+
+def _depths(column: pd.Series, codes: Codes) -> Floats:
+    values = covariate(column, False, codes)
+    if not pd.api.types.is_numeric_dtype(values) or not (values >= 0.0).all():
+        raise InputError(f"`depth` needs a number of 0 or more in every row, and column {column.name!r} lacks some.")
+    return np.asarray(values, dtype=float)
 
 
 def _listed(names: Any) -> list[str]:
@@ -154,6 +171,8 @@ def _participants(data: Paths) -> Path | None:
 
 
 def _is_matrix(block: Block) -> bool:
+    if issparse(block.values):
+        return False
     if is_correlation_matrix(block.values):
         return True
     has_same_names = block.samples is not None and block.samples == block.variables
@@ -163,7 +182,7 @@ def _is_matrix(block: Block) -> bool:
 def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, notes: list[str]) -> Block:
     """All rows, with the columns of the sample sheet. That describes either the rows or the files."""
     block = stack(blocks, notes)
-    files = np.repeat(np.arange(len(blocks)), [len(part.values) for part in blocks])
+    files = np.repeat(np.arange(len(blocks)), [part.n_rows for part in blocks])
     if matrices := [part for part in blocks if _is_matrix(part)]:
         raise InputError(
             f"{matrices[0].path} is a correlation matrix, not samples. Give the size of its sample with `n_samples`."
@@ -191,42 +210,7 @@ def _joined(blocks: list[Block], about: pd.DataFrame | None, title: str | None, 
     return block._replace(columns=own | dict(about.iloc[lines[lines >= 0]].reset_index(drop=True).items()))
 
 
-def _variables(
-    block: Block,
-    ignore: list[str],
-    wanted: list[str] | None,
-    codes: Codes,
-    log: bool,
-    top: int | None,
-    notes: list[str],
-) -> pd.DataFrame:
-    values = block.values
-    names = block.variables or []
-
-    def keep(places: list[int]) -> None:
-        nonlocal values, names
-        if places != list(range(len(names))):
-            values = values[:, places]
-            names = [names[n] for n in places]
-
-    if ignore:
-        ignored = set(map(key, ignore))
-        if unknown := [name for name in ignore if key(name) not in map(key, [*block.columns, *block.left_out, *names])]:
-            raise InputError(
-                f"`ignore` names {listing(unknown)}, but the variables are {listing(names)}. "
-                "It can name a sample only where samples are columns."
-            )
-        keep([n for n, name in enumerate(names) if key(name) not in ignored])
-        notes.append(f"Left out as asked: {listing(ignore)}.")
-    keep(cleaning.without_identifiers(values, names, notes) if wanted is None else cleaning.named(names, wanted, notes))
-    if not names:
-        raise InputError("No variables are left.")
-    codes.clear(values, names, notes)
-    if log:
-        values = cleaning.logarithms(values, names, notes)
-    if top is not None:
-        keep(cleaning.most_variable(values, top, notes))
-    X = pd.DataFrame(values, columns=names, copy=False)
+def _scaled_by_file(X: pd.DataFrame, block: Block, notes: list[str]) -> pd.DataFrame:
     if OWNER in block.columns and block.columns[FILE].nunique() > block.columns[OWNER].nunique():
         runs = X.groupby(block.columns[FILE])
         X = (X - runs.transform("mean")) / runs.transform("std").replace(0.0, np.nan)

@@ -3,10 +3,11 @@
 import re
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from jointggm import options
 from jointggm.arrays import Floats
 from jointggm.errors import InputError, listing
 from jointggm.io.headers import key
@@ -41,22 +42,19 @@ def without_identifiers(values: Floats, names: list[str], notes: list[str]) -> l
     return [n for n in range(len(names)) if n not in found]
 
 
-def logarithms(values: Floats, names: list[str], notes: list[str]) -> Floats:
-    is_negative = (values < 0.0).any(axis=0)
+def logarithms(values: Any, names: list[str], notes: list[str]) -> Any:
+    """A sparse table stays sparse."""
+    is_negative = (values < 0.0).sum(axis=0) > 0
     if is_negative.any():
         raise InputError(
             f"`log` needs values of 0 or more, but {names[is_negative.argmax()]!r} is negative. Are these "
             "logarithms already?"
         )
-    offset = int((values == 0.0).any())
+    offset = int(issparse(values) or (values == 0.0).any())
     notes.append(f"Took the logarithm, log2({'x + 1' if offset else 'x'}).")
-    return np.log2(values + offset)
+    return values.log1p() / np.log(2.0) if issparse(values) else np.log2(values + offset)
 
 
-def most_variable(values: Floats, count: int, notes: list[str]) -> list[int]:
-    if options.count("top", count) >= values.shape[1]:
-        return list(range(values.shape[1]))
+def variances(values: Floats) -> Floats:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        variances = np.nan_to_num(np.nanvar(values, axis=0))
-    notes.append(f"Kept the {count:,} of {values.shape[1]:,} variables with the largest variance.")
-    return sorted(np.argsort(-variances, kind="stable")[:count].tolist())
+        return np.nan_to_num(np.nanvar(values, axis=0))

@@ -78,8 +78,8 @@ def _fit_group(summary: Summary, network: Network, k: int, team: Team) -> Soluti
         fit = _by_newton(summary, edges, k, team) or fit
     if fit is None or fit.error == math.inf:
         raise NoEstimate(
-            f"Without shrinkage, no estimate was found for group {str(summary.groups.labels[k])!r}: its rows are too "
-            "few or too dependent for these edges. Raise `lambda1`, or do without `refit`."
+            f"Without shrinkage, no estimate was found for group {str(summary.groups.labels[k])!r}: its rows may be "
+            "too few or too dependent for these edges. Raise `lambda1`, or do without `refit`."
         )
     return fit
 

@@ -23,6 +23,10 @@ _SCALES = {
     "pooled": "scaled by their pooled standard deviations",
     None: "left in their units",
 }
+_MEASUREMENTS = {
+    "counts": "Counts were replaced by their expected log expression under a negative binomial model, given depth.",
+    "compositions": "Compositions were replaced by log abundances, with each sample's unknown total imputed.",
+}
 _UNITS = {"rows": "samples", "subjects": "subjects", "blocks": "blocks of consecutive samples"}
 
 
@@ -51,6 +55,7 @@ def _estimation(record: Record, references: _References) -> list[str]:
     subject = "Networks were" if record.contrast is None else "The difference between the networks was"
     sentences = [
         f"{subject} estimated by {name}{references.cite(work)}{_penalties(settings, record.search)}.",
+        *_measurement(record.data),
         _preparation(record.data, settings, record.posterior),
     ]
     if record.posterior is not None:
@@ -72,6 +77,11 @@ def _penalties(settings: Settings, search: SearchRecord | None) -> str:
     if search.selection == "default":
         return f", at {values}, chosen {_DEFAULT_RULES[search.target]}"
     return f", at {values}, chosen {_RULES[search.selection].format(gamma=search.gamma)}"
+
+
+def _measurement(data: DataRecord) -> list[str]:
+    kinds = [data.data_type] if isinstance(data.data_type, str) else list(data.data_type.values())
+    return [sentence for kind, sentence in _MEASUREMENTS.items() if kind in kinds]
 
 
 def _preparation(data: DataRecord, settings: Settings, posterior: PosteriorRecord | None) -> str:

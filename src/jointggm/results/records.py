@@ -25,6 +25,7 @@ class DataRecord:
     series: bool  # Whether each subject was centred and scaled on its own.
     adjusted: bool  # For covariates.
     level: str | None = None  # With subjects: "within", "between" or "total".
+    data_type: str | Mapping[str, str] = "continuous"
     decisions: tuple[Decision, ...] = ()
     design_cautions: tuple[str, ...] = ()
 
