@@ -15,6 +15,7 @@ SUITES = [
     "spike_slab",
     "gglasso",
     "glassofast",
+    "latent",
     "penalties",
     "highs",
     "nodes",

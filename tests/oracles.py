@@ -28,15 +28,20 @@ def minimise(objective, constraints=()):
     return problem.value
 
 
-def glasso_objective(precisions, covariances, weights, penalty, lambda1, lambda2, fuse_diagonal=True, pair_weights=1.0):
-    """An expression in variables or in constants."""
-    size = covariances.shape[1]
+def penalties_on(precisions, penalty, lambda1, lambda2, fuse_diagonal=True, pair_weights=1.0):
+    size = precisions[0].shape[0]
     above = np.triu_indices(size, 1)
     edges = cp.vstack([precision[above] for precision in precisions])
     l1 = np.broadcast_to(lambda1 * np.where(np.isinf(pair_weights), 0.0, pair_weights), (size, size))[above]
     total = 2 * cp.sum(cp.abs(edges) @ l1) + 2 * lambda2 * coupling(penalty, edges)
     if fuse_diagonal and penalty in ("fused", "chain"):
         total += lambda2 * coupling(penalty, cp.vstack([cp.diag(precision) for precision in precisions]))
+    return total
+
+
+def glasso_objective(precisions, covariances, weights, *settings, **keywords):
+    """An expression in variables or in constants."""
+    total = penalties_on(precisions, *settings, **keywords)
     for weight, covariance, precision in zip(weights, covariances, precisions, strict=True):
         total += weight * (cp.trace(covariance @ precision) - cp.log_det(precision))
     return total
@@ -50,6 +55,24 @@ def solve_glasso(covariances, *settings, pair_weights=1.0, **keywords):
         glasso_objective(precisions, covariances, *settings, pair_weights=pair_weights, **keywords), constraints
     )
     return np.array([precision.value for precision in precisions]), value
+
+
+def latent_objective(sparse, low_rank, covariances, weights, mu, *settings, **keywords):
+    total = penalties_on(sparse, *settings, **keywords)
+    for weight, covariance, omega, low in zip(weights, covariances, sparse, low_rank, strict=True):
+        total += weight * (cp.trace(covariance @ (omega - low)) - cp.log_det(omega - low)) + mu * cp.trace(low)
+    return total
+
+
+def solve_latent(covariances, *settings, pair_weights=1.0, **keywords):
+    """The sparse parts, the low-rank parts and the minimum."""
+    sparse = [cp.Variable(covariances.shape[1:], symmetric=True) for _ in covariances]
+    low_rank = [cp.Variable(covariances.shape[1:], PSD=True) for _ in covariances]
+    forbidden = np.nonzero(np.isinf(np.atleast_2d(pair_weights)))
+    constraints = [omega[forbidden] == 0 for omega in sparse if len(forbidden[0])]
+    objective = latent_objective(sparse, low_rank, covariances, *settings, pair_weights=pair_weights, **keywords)
+    value = minimise(objective, constraints)
+    return np.array([omega.value for omega in sparse]), np.array([low.value for low in low_rank]), value
 
 
 def covariances_of(X, y, scale="group"):

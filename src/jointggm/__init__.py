@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # For editors alone.
     from jointggm.estimators.density_ratio import DensityRatio as DensityRatio
     from jointggm.estimators.differential_clime import DifferentialClime as DifferentialClime
     from jointggm.estimators.graphical_lasso import JointGraphicalLasso as JointGraphicalLasso
+    from jointggm.estimators.latent import LatentGraphicalLasso as LatentGraphicalLasso
     from jointggm.estimators.mixed import MixedNeighborhoodSelection as MixedNeighborhoodSelection
     from jointggm.estimators.simone import JointNeighborhoodSelection as JointNeighborhoodSelection
     from jointggm.estimators.spike_slab import JointSpikeSlab as JointSpikeSlab

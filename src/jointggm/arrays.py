@@ -71,3 +71,11 @@ def values_at(wanted: Ints, pairs: Ints, values: np.ndarray) -> Floats:
     found = np.zeros((len(wanted), *values.shape[1:]))
     found[is_found] = values[places[is_found]]
     return found
+
+
+def low_rank_root(precisions: Floats, loadings: Floats) -> Floats:
+    """For each Ω and its loadings F, the B with (Ω⁻¹ + F F')⁻¹ = Ω − B B'."""
+    products = precisions @ loadings
+    factors = np.linalg.cholesky(np.eye(loadings.shape[2]) + loadings.transpose(0, 2, 1) @ products)
+    roots: Floats = products @ np.linalg.inv(factors).transpose(0, 2, 1)
+    return roots

@@ -2,6 +2,10 @@
 
 BENJAMINI = "Benjamini and Hochberg (1995). Controlling the false discovery rate. J. R. Stat. Soc. B 57."
 CAI = "Cai, Liu and Luo (2011). A constrained l1 minimization approach to sparse precision matrix estimation. JASA 106."
+CHANDRASEKARAN = (
+    "Chandrasekaran, Parrilo and Willsky (2012). Latent variable graphical model selection via convex optimization. "
+    "Ann. Stat. 40."
+)
 CHIQUET = "Chiquet, Grandvalet and Ambroise (2011). Inferring multiple graphical structures. Stat. Comput. 21."
 DANAHER = (
     "Danaher, Wang and Witten (2014). The joint graphical lasso for inverse covariance estimation across multiple "

@@ -37,6 +37,7 @@ METHODS = {
         name: Method("graphical_lasso", "JointGraphicalLasso", penalty.purpose, {"penalty": name})
         for name, penalty in PENALTIES.items()
     },
+    "latent": Method("latent", "LatentGraphicalLasso", "networks conditional on a few hidden factors"),
     "simone": Method("simone", "JointNeighborhoodSelection", "joint regressions, with no precision matrix"),
     "mns": Method("mixed", "MixedNeighborhoodSelection", "groups are subjects: the population, and what varies"),
     "clime": Method("clime", "Clime", "each group's network on its own, by linear programming"),

@@ -126,6 +126,8 @@ PENALISED: Options = {
     "weights": _several("--weights", "sample_size (default), equal, or a number for each group", "W"),
     "fuse_diagonal": _option("--no-fuse-diagonal", "fused and chain: leave the diagonal free", action="store_false"),
     "q": _option("--q", "node penalties: the norm, 1, 2 (default) or inf", "Q", type=float),
+    "mu": _option("--mu", "latent: the larger, the fewer hidden factors (default: chosen)", "X", type=float),
+    "penalty": _option("--penalty", "latent: what ties the groups", choices=["group", "fused", "chain", "cooperative"]),
     "coupling": _option("--coupling", "simone", choices=["cooperative", "group", "intertwined"]),
     "alpha": _option("--alpha", "intertwined: a group's own share (default: 0.5)", "X", type=float),
     "rule": _option("--rule", "simone and mns: edges that both or either side selects", choices=["and", "or"]),

@@ -35,6 +35,8 @@ def parameters_of(arguments: Namespace, method: str) -> dict[str, Any]:
     if unused := [name for name in given if name not in defaults and name not in _ANY_METHOD]:
         takers = [name for name in METHODS if unused[0] in _defaults(name)]
         raise InputError(f"`{unused[0]}` does not apply to --method {method}. It is for {', '.join(takers)}.")
+    if fixed := [name for name in given if name in METHODS[method].fixed]:
+        raise InputError(f"`{fixed[0]}` does not apply to --method {method}. Use --method {given[fixed[0]]} or latent.")
     if "known_pairs" in arguments and "penalty_weights" in arguments:
         raise InputError("`known_pairs` and `penalty_weights` each hold the prior knowledge. Give only one of them.")
     return {**defaults, **METHODS[method].fixed} | {name: _as_parameter(name, value) for name, value in given.items()}

@@ -54,7 +54,7 @@ class JointGraphicalLassoModel(PenalisedModel):
             raise InputError(f"`q` must be 1, 2 or infinity, not {self.q!r}.")
 
     def fit(self, summary: Summary, team: Team, progress: Progress = silent, start: Network | None = None) -> Network:
-        strength = 0.0 if self.fuses and summary.n_groups == 1 else self.penalty_value("lambda2")
+        strength = self._coupling_strength(summary)
         problem = self._problem(summary, strength)
         nodes = self._on_nodes
         method = None
@@ -133,6 +133,9 @@ class JointGraphicalLassoModel(PenalisedModel):
     @property
     def _on_nodes(self) -> type[OnNodes] | None:
         return NODE_PENALTIES.get(self.penalty)
+
+    def _coupling_strength(self, summary: Summary) -> float:
+        return 0.0 if self.fuses and summary.n_groups == 1 else self.penalty_value("lambda2")
 
     def _problem(self, summary: Summary, strength: float) -> Problem:
         """A node penalty at q > 1 is left to its own method, and here has the strength 0."""

@@ -53,6 +53,10 @@ class PenalisedModel(Model):
         """The same edges with no penalty, and with the certificate of that problem."""
         raise NotImplementedError
 
+    def for_edges(self, summary: Summary) -> Summary:
+        """What is left for the edges to explain, if the model has another part. The default rule looks at that."""
+        return summary
+
     def fit_support(self, summary: Summary, network: Network, team: Team) -> SupportFit:
         """A cheap refit, by which the information criteria and cross-validation judge a network's edges."""
         return fit_neighbourhoods(summary, network, team)

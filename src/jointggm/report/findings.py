@@ -1,7 +1,8 @@
 """What a result says, in plain words. `tests` is a comparison's network."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -120,7 +121,21 @@ def how_it_was_fitted(network: Network) -> list[str]:
     if (search := record.search) is not None:
         rule = _RULES.get(search.selection, search.selection)
         tuning = f"Chose {penalties} by {rule}, among {len(search.path)} points."
-    return [tuning, *_convergence(record.certificate)]
+    return [tuning, *_hidden_factors(record.parameters), *_convergence(record.certificate)]
+
+
+def _hidden_factors(parameters: Mapping[str, Any]) -> list[str]:
+    if "rank" not in parameters:
+        return []
+    if not any(parameters["rank"]):
+        return [f"At mu = {parameters['mu']:g} there is no hidden factor."]
+    rank = f"At mu = {parameters['mu']:g} the low-rank part has rank {_span(parameters['rank'])}"
+    clear = f", of which {_span(parameters['n_factors'])} clear of noise" if "n_factors" in parameters else ""
+    return [f"The edges are conditional on hidden factors. {rank}{clear}."]
+
+
+def _span(counts: list[int]) -> str:
+    return f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else str(counts[0])
 
 
 def _sampling(posterior: PosteriorRecord, certificate: Certificate, n_edges: int) -> list[str]:

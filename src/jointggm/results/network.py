@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 import numpy as np
 import pandas as pd
 
-from jointggm.arrays import Bools, Floats, Ints, SparseStack, values_at
+from jointggm.arrays import Bools, Floats, Ints, SparseStack, low_rank_root, values_at
 from jointggm.errors import InputError, listing, needing
 from jointggm.files import replacing
 from jointggm.results.archive import read_archive, write_archive
@@ -18,6 +18,7 @@ from jointggm.results.graphml import graphml
 from jointggm.results.records import PathPoint, Record, to_json
 
 PROBABLE = 0.9  # A difference between groups is claimed from this probability on.
+LOADING = "loading"  # Followed by a hidden factor's number, it names that one's `node_values`.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,7 +131,8 @@ class Network:
         ``degree`` counts its neighbours in any group, and a column for each status splits them.
         ``degree[g]`` is for group g, ``strength[g]`` sums the magnitudes of its weights there, and ``strength`` is
         the mean of those. ``rewiring`` sums, over its pairs, the range of the groups' weights. Under a node penalty,
-        ``score`` and ``rank`` name the perturbed nodes or hubs.
+        ``score`` and ``rank`` name the perturbed nodes or hubs. With hidden factors, ``loading1[g]`` and so on are
+        the variable's loadings in group g, on the fitted scale.
         """
         columns: dict[str, Any] = {"variable": self.variables}
         for name, chosen in ({"degree": self.weights.any(axis=1)} | self._statuses()).items():
@@ -143,6 +145,8 @@ class Network:
         for group, weights in zip(self.groups, self.weights.T, strict=True):
             columns[f"degree[{group}]"] = self._degrees(self.pairs[weights != 0.0])
             columns[f"strength[{group}]"] = self._degrees(self.pairs, np.abs(weights).repeat(2)).astype(float)
+        for k, group in enumerate(self.groups):
+            columns |= {f"{name}[{group}]": values[k] for name, values in self._loadings().items() if values[k].any()}
         return pd.DataFrame(columns)
 
     def statuses(self) -> np.ndarray:
@@ -173,7 +177,14 @@ class Network:
         return SparseStack(self.pairs, self.weights if name == "weight" else self.edge_values[name], diagonal)
 
     def precision(self) -> Floats:
-        """Each group's dense precision matrix, in the data's units."""
+        """Each group's dense precision matrix, in the data's units. Any hidden factors are integrated out."""
+        matrices = self.conditional_precision()
+        if self._loadings():
+            matrices -= self.low_rank()
+        return matrices
+
+    def conditional_precision(self) -> Floats:
+        """Each group's dense precision matrix given any hidden factors, in the data's units."""
         if self.mean_precision is None and "precision" not in self.edge_values:
             raise InputError("This network holds no precision matrices.")
         scales = self.node_values["scale"]
@@ -183,6 +194,18 @@ class Network:
         for matrix, scale in zip(matrices, scales, strict=True):
             matrix /= np.outer(scale, scale)
         return matrices
+
+    def loadings(self) -> Floats:
+        """Each variable's covariance with each hidden factor, in the data's units, as (K, p, largest rank)."""
+        loadings = np.zeros((len(self.groups), len(self.variables), len(self._loadings())))
+        for n, values in enumerate(self._loadings().values()):
+            loadings[:, :, n] = values * self.node_values["scale"]
+        return loadings
+
+    def low_rank(self) -> Floats:
+        """What the hidden factors take from `conditional_precision` to leave `precision`."""
+        roots = low_rank_root(self.conditional_precision(), self.loadings())
+        return roots @ roots.mT
 
     def weights_at(self, pairs: Ints) -> Floats:
         """The weights of these pairs, which are zero for one that this network does not hold."""
@@ -292,6 +315,9 @@ class Network:
             statuses["specific"] = statuses["specific"] & is_probable
             statuses["opposite"] = opposite & is_probable
         return statuses
+
+    def _loadings(self) -> dict[str, Floats]:
+        return {name: values for name, values in self.node_values.items() if name.startswith(LOADING)}
 
     def _measured(self) -> Any:
         return self.node_values["measured"].T[self.pairs].all(axis=1) if "measured" in self.node_values else True

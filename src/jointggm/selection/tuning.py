@@ -87,7 +87,7 @@ def tune(
 
 def _quick_posterior(model: PenalisedModel, summary: Summary, seed: int, team: Team) -> Network:
     guide = JointSpikeSlabModel(penalty_weights=model.penalty_weights, random_state=seed)
-    return guide.rough(summary).fit(summary, team)
+    return guide.rough(summary).fit(model.for_edges(summary), team)
 
 
 def _rule(model: PenalisedModel, tuning: Tuning, rows: Rows | None, summary: Summary, team: Team) -> rules.Rule:

@@ -38,8 +38,13 @@ class Certificate(NamedTuple):
 
 
 def certify(penalty: EdgePenalty, block: Block, team: Team, workspaces: list[Workspace], is_last: bool) -> Certificate:
+    return bound(proximal_step(penalty, block, team, workspaces), lambda _: 0.0, block, team, workspaces, is_last)
+
+
+def proximal_step(penalty: EdgePenalty, block: Block, team: Team, workspaces: list[Workspace]) -> SparseStack:
+    """Move Ω and W so that w (W − S) is a subgradient of the penalty at Ω, which it returns."""
     team.run(lambda member: _project(penalty, block, member, team.size, workspaces[member]))
-    return bound(columns_as_stack(block), lambda _: 0.0, block, team, workspaces, is_last)
+    return columns_as_stack(block)
 
 
 def bound(
@@ -84,9 +89,8 @@ def error_units(block: Block) -> Floats:
     return np.minimum(np.maximum(block.diagonal, standardised).max(axis=0), _LARGEST_ABSOLUTE)
 
 
-def _gap_from_determinants(precision: SparseStack, covariances: Floats, weights: Floats) -> tuple[SparseStack, float]:
-    """Make a point that is far from the optimum positive definite, and take its gap. Rows of W may be padded."""
-    size = covariances.shape[1]
+def made_definite(precision: SparseStack) -> tuple[SparseStack, list[float]]:
+    """Shrunk as far as it takes to be positive definite, and its log determinants."""
     if not precision.diagonal.min() > 0.0:
         precision = precision._replace(
             diagonal=np.full_like(precision.diagonal, np.abs(precision.diagonal).max() or 1.0)
@@ -95,8 +99,14 @@ def _gap_from_determinants(precision: SparseStack, covariances: Floats, weights:
     while True:
         log_determinants = [log_determinant(matrix) for matrix in precision.to_dense()]
         if not np.isnan(log_determinants).any():
-            break
+            return precision, log_determinants
         precision = precision._replace(values=0.9 * precision.values)
+
+
+def _gap_from_determinants(precision: SparseStack, covariances: Floats, weights: Floats) -> tuple[SparseStack, float]:
+    """Make a point that is far from the optimum positive definite, and take its gap. Rows of W may be padded."""
+    size = covariances.shape[1]
+    precision, log_determinants = made_definite(precision)
     traces = np.einsum("kij,kij->k", precision.to_dense(), covariances[:, :, :size])
     duals = [log_determinant(matrix.copy()) for matrix in covariances]
     gap = float(weights @ (traces - size - log_determinants - duals))

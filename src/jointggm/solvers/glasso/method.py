@@ -27,7 +27,7 @@ class Setup(NamedTuple):
     warm: bool
 
 
-class Method(Protocol):
+class Iteration(Protocol):
     def step(self, team: Team) -> float:
         """Returns the error that a certificate is now expected to show, or NaN to ask for a careful restart."""
 
@@ -36,6 +36,8 @@ class Method(Protocol):
 
     def certify(self, tol: float, team: Team, is_last: bool) -> Certificate: ...
 
+
+class Method(Iteration, Protocol):
     def scores(self, tol: float, team: Team) -> Floats:
         """The nodes' scores, if the penalty has any."""
 

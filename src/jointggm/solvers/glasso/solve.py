@@ -14,7 +14,7 @@ from jointggm.penalties.group import Group
 from jointggm.runtime.threads import Meter, Part, Progress, Team, silent
 from jointggm.solvers.descent.workspace import make_workspace
 from jointggm.solvers.glasso.certificate import Certificate
-from jointggm.solvers.glasso.method import Method, Setup, Sweeps
+from jointggm.solvers.glasso.method import Iteration, Method, Setup, Sweeps
 from jointggm.solvers.glasso.screening import bundles, components, linked
 from jointggm.solvers.glasso.start import Start, first_block, scrambled
 from jointggm.solvers.glasso.state import Problem
@@ -125,7 +125,7 @@ def _solve_block(
         method = make_method(setup) if make_method else Sweeps(problem.penalty, setup)
         if start is not None and start.is_answer:
             return Solution(*method.certify(tol, team, True), 0)
-        certificate, count = _iterate(method, tol, max_sweeps, team, progress)
+        certificate, count = iterate(method, tol, max_sweeps, team, progress)
         n_sweeps += count
         if certificate is not None:
             return Solution(*certificate, n_sweeps, method.scores(tol, team))
@@ -134,8 +134,8 @@ def _solve_block(
     raise Unbounded(int(group), int(variables[position]))
 
 
-def _iterate(
-    method: Method, tol: float, max_steps: int, team: Team, progress: Progress
+def iterate(
+    method: Iteration, tol: float, max_steps: int, team: Team, progress: Progress
 ) -> tuple[Certificate | None, int]:
     """The answer, or None if the iterates blew up, and the number of steps."""
     caution = 1.0

@@ -41,7 +41,7 @@ class Splitting:
 
     def step(self, team: Team) -> float:
         sparse = self._penalty_prox(team)
-        smooth = self._likelihood_prox(2.0 * sparse - self._point, team)
+        smooth = likelihood_prox(2.0 * sparse - self._point, self._samples, self._units, team)
         residual = (smooth - sparse) * self._units * np.sqrt(self._block.weights)[:, None, None]
         self._length = math.sqrt(np.vdot(residual, residual))
         self._count = self._count + 1
@@ -89,11 +89,14 @@ class Splitting:
         sparse[:, i, j] = sparse[:, j, i] = self._prox.primal()[:, :-1].T
         return sparse
 
-    def _likelihood_prox(self, point: Floats, team: Team) -> Floats:
-        def solve(k: int) -> None:
-            values, vectors = np.linalg.eigh(point[k] * self._units[k] - self._samples[k] / self._units[k])
-            vectors *= np.exp(0.5 * np.arcsinh(0.5 * values))  # The root of (v + √(v² + 4)) / 2.
-            np.divide(vectors @ vectors.T, self._units[k], out=point[k])
 
-        team.for_work(100.0 * point.size).map(solve, range(len(point)))
-        return point
+def likelihood_prox(point: Floats, samples: Floats, units: Floats, team: Team) -> Floats:
+    """Overwrite the point with the prox of tr(S Ω) − log det Ω, where each entry has the curvature `units` squared."""
+
+    def solve(k: int) -> None:
+        values, vectors = np.linalg.eigh(point[k] * units[k] - samples[k] / units[k])
+        vectors *= np.exp(0.5 * np.arcsinh(0.5 * values))  # The root of (v + √(v² + 4)) / 2.
+        np.divide(vectors @ vectors.T, units[k], out=point[k])
+
+    team.for_work(100.0 * point.size).map(solve, range(len(point)))
+    return point
