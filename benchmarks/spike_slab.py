@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 from sklearn.covariance import ledoit_wolf
+from sklearn.exceptions import ConvergenceWarning
 
 import jointggm as jg
 from benchmarks.harness import correlations, duration, header, peak_memory, row, times
@@ -105,7 +106,7 @@ def _real(folder, name):
 
 
 def _fit(X, y, **options):
-    return jg.JointSpikeSlab(autocorrelation=False, n_jobs=1, **options).fit(X, y)
+    return jg.JointSpikeSlab(data_type="continuous", autocorrelation=False, n_jobs=1, **options).fit(X, y)
 
 
 def _sketch(folder):
@@ -330,7 +331,8 @@ def _scale(folder):
 
 
 def run(data):
-    warnings.simplefilter("ignore", jg.EstimateWarning)
+    for category in (jg.EstimateWarning, ConvergenceWarning):
+        warnings.simplefilter("ignore", category)
     tables = [_recovery, _noise, _knowledge, _speed, _scale]
     if data.folder is not None:
         tables += [_prediction, _splits, _stability, _ptsd]

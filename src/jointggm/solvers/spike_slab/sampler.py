@@ -15,7 +15,6 @@ from jointggm.solvers.spike_slab.posterior import Convergence, Posterior, agreem
 from jointggm.solvers.spike_slab.state import N_CHAINS, symmetric
 
 _SWEEPS_PER_ROUND = 5
-_MOST_TAIL_PAIRS = 2000
 _ENOUGH_AGREEMENT = 0.95  # To count as converged, if the budget ends first.
 
 
@@ -95,8 +94,7 @@ def sample_posterior(
 def _tail_pairs(edges: Ints, size: int) -> Ints:
     """The pairs on which tails are judged: the edges, and other pairs if those are few."""
     others = np.arange(max(size - 1 - 2 * len(edges), 0))
-    pairs = np.vstack([edges, np.column_stack([others, others + 1])])
-    return pairs[:: 1 + len(pairs) // _MOST_TAIL_PAIRS]
+    return np.vstack([edges, np.column_stack([others, others + 1])])
 
 
 def _counts_before_fit(scores: list[Floats], n_effective: Floats) -> Floats:

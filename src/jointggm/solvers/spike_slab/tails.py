@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from jointggm.arrays import Bools, Floats, Ints
 
+_MOST_CELLS = 1 << 21  # Of a temporary array.
 _SCORE_NOISE = 0.27  # Times log(n) / n, the mean squared distance of a normal sample from its normal scores.
 
 
@@ -20,6 +21,14 @@ def gaussianised(rows: Floats) -> Floats:
     The scores miss the latent normal values by a known mean square. The rest of their distance from the column is the
     column's own distortion, and each of the two is weighted by the other's error.
     """
+    scores = np.empty(rows.shape)
+    width = max(_MOST_CELLS // len(rows), 1)
+    for first in range(0, rows.shape[1], width):
+        scores[:, first : first + width] = _towards_scores(rows[:, first : first + width])
+    return scores
+
+
+def _towards_scores(rows: Floats) -> Floats:
     plain = standardised(rows)
     change = _normal_scores(rows) - plain
     noise = _SCORE_NOISE * np.log(len(rows) + 1.0) / len(rows)
@@ -42,7 +51,7 @@ def _normal_scores(rows: Floats) -> Floats:
 
 def standardised(rows: Floats) -> Floats:
     """Scaled to a mean square of 1, except for columns that are zero."""
-    spreads = np.sqrt(np.mean(rows**2, axis=0))
+    spreads = np.sqrt(np.einsum("ij,ij->j", rows, rows) / len(rows))
     return rows / np.where(spreads > 1e-12, spreads, np.inf)
 
 
@@ -74,6 +83,7 @@ def effective_rows(residuals: Floats, pairs: Ints, n_effective: float, starts: I
     `starts` says where each subject's rows begin. If their own networks vary, they count for less than their rows do.
     """
     residuals = standardised(residuals)
+    pairs = pairs[:: 1 + len(pairs) * len(residuals) // _MOST_CELLS]
     products = residuals[:, pairs[:, 0]] * residuals[:, pairs[:, 1]]
     means = products.mean(axis=0)
     expected = max(len(residuals) * float(np.sum(products.any(axis=0) + means**2)), 1.0)
