@@ -12,6 +12,7 @@ from scipy.special import digamma
 from jointggm.arrays import Floats, Ints
 from jointggm.data.closure import row_shifts
 
+_BLOCK_CELLS = 1_000_000
 _DISPERSIONS = (1e-3, 2.0)  # Past 2, a zero would lie further below a one than the data can show.
 
 
@@ -30,15 +31,20 @@ class _Fit(NamedTuple):
 
 def log_expression(counts: Floats, depth: Floats, codes: Ints) -> Expression:
     depth = depth / np.median(depth)
-    expected, dispersions = _fit(counts, depth, codes)
-    shapes = 1.0 / dispersions
-    with np.errstate(divide="ignore"):
-        logs = digamma(counts + shapes) - np.log1p(shapes / expected) - np.log(depth)[:, None]
-    logs[expected == 0.0] = np.nan
-    typical = np.array([np.median(own) for own in _by_group(np.nansum(counts, axis=1), codes)])
-    groups = _by_group(expected * dispersions, codes)
-    levelled = [own * factor for own, factor in zip(groups, typical.min() / np.maximum(typical, 1e-300), strict=True)]
-    return Expression(logs, _noise_shares(groups), _noise_shares(levelled))
+    totals = np.sum(counts, axis=1, where=counts > 0.0)
+    typical = np.array([np.median(own) for own in _by_group(totals, codes)])
+    levelling = typical.min() / np.maximum(typical, 1e-300)
+    by_group = (len(typical), counts.shape[1])
+    found = Expression(np.empty(counts.shape), np.empty(by_group), np.empty(by_group))
+    width = max(_BLOCK_CELLS // len(counts), 8)
+    for first in range(0, counts.shape[1], width):  # A few variables at a time, which spares memory.
+        some = slice(first, first + width)
+        expected, dispersions = _fit(counts[:, some], depth, codes)
+        found.logs[:, some] = _expected_logs(counts[:, some], expected, 1.0 / dispersions) - np.log(depth)[:, None]
+        signals = _by_group(expected * dispersions, codes)
+        found.noise_shares[:, some] = _noise_shares(signals)
+        found.levelled_noise_shares[:, some] = _noise_shares(list(map(np.multiply, signals, levelling)))
+    return found
 
 
 def estimate_depth(counts: Floats, codes: Ints) -> Floats:
@@ -70,6 +76,12 @@ def with_equal_depths(counts: Floats, depth: Floats, codes: Ints, rng: np.random
         kept[codes == k] = np.minimum(least / own, 1.0)
     thinned = rng.binomial(np.nan_to_num(counts).round().astype(np.int64), kept[:, None])
     return np.where(np.isnan(counts), np.nan, thinned), kept
+
+
+def _expected_logs(counts: Floats, expected: Floats, shapes: Floats) -> Floats:
+    """Of each count's Poisson mean, whose posterior is a gamma distribution."""
+    logs: Floats = digamma(counts + shapes) - np.log1p(shapes / np.where(expected > 0.0, expected, np.nan))
+    return logs
 
 
 def _noise_shares(signals_to_noise: list[Floats]) -> Floats:

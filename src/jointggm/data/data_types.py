@@ -98,10 +98,7 @@ def _as_counts(rows: Floats) -> Recognised | None:
         return Recognised("counts", f"The values are whole numbers that sum to {totals[0]:,.0f} in every row: counts.")
     if not _share_a_factor(rows) or (size < _MANY_VARIABLES and rows.max() <= 100.0):
         return None
-    evidence = (
-        f"The {size:,} variables are whole numbers that vary as counts do, and rise and fall together with their "
-        "row's total."
-    )
+    evidence = "The values are whole numbers that vary as counts do, and rise and fall together with their row's total."
     if size < _MANY_VARIABLES:
         return Recognised("counts", evidence, is_clear=False)
     return Recognised("counts", f"{evidence} So they are taken as counts of uneven depth.")

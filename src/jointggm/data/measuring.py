@@ -40,10 +40,10 @@ def measure(sample: Sample, data_type: Any, depth: Any, is_exact: bool, equal_de
         raise InputError("`depth` is for counts, and `data_type` says that there are none.")
     if not columns:
         return sample
-    if "counts" in columns and (unlogged := counts_behind(sample.values[:, columns["counts"]])) is not None:
+    if "counts" in columns and (unlogged := counts_behind(_some(sample.values, columns["counts"]))) is not None:
         sample = replace(sample, values=sample.values.copy())
         sample.values[:, columns["counts"]] = unlogged
-    is_empty = np.any([_is_nearly_empty(sample.values[:, own], kind) for kind, own in columns.items()], axis=0)
+    is_empty = np.any([_is_nearly_empty(_some(sample.values, own), kind) for kind, own in columns.items()], axis=0)
     if depths is not None:
         is_empty |= depths == 0.0
         depths = depths[~is_empty]
@@ -54,9 +54,9 @@ def measure(sample: Sample, data_type: Any, depth: Any, is_exact: bool, equal_de
     for kind, own in columns.items():
         _check_values(sample, kind, own, needs_depth=kind == "compositions" or depths is None)
         if kind == "counts":
-            found = _from_counts(values[:, own], depths, sample.design.codes, equal_depths)
+            found = _from_counts(_some(sample.values, own), depths, sample.design.codes, equal_depths)
         else:
-            found = _from_compositions(values[:, own], sample.design.codes, equal_depths)
+            found = _from_compositions(_some(sample.values, own), sample.design.codes, equal_depths)
         values[:, own], noise_shares[0][:, own], noise_shares[1][:, own] = found.expression
         sample = sample.with_note(found.note)
     recorded = {name: kind for kind, own in columns.items() for name in np.array(sample.variables)[own].tolist()}
@@ -91,6 +91,11 @@ def _from_compositions(values: Floats, codes: Ints, equal_depths: bool) -> _Meas
     note = "The network is of the logarithms of the abundances behind the shares, so their fixed total makes no edges."
     no_noise = np.zeros((codes.max() + 1, logs.shape[1]))
     return _Measured(counts.Expression(logs, no_noise, no_noise), note)
+
+
+def _some(values: Floats, columns: Bools) -> Floats:
+    """With no copy if they are all."""
+    return values if columns.all() else values[:, columns]
 
 
 def _as_counts(shares: Floats) -> Floats:
@@ -148,7 +153,7 @@ def _checked_depth(depth: Any, sample: Sample) -> Floats | None:
 
 
 def _is_nearly_empty(values: Floats, kind: str) -> Bools:
-    totals = np.nansum(np.abs(values), axis=1)
+    totals = np.sum(np.abs(values), axis=1, where=~np.isnan(values))
     return totals <= (_NEARLY_EMPTY * np.median(totals) if kind == "counts" else 0.0)
 
 
