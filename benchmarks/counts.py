@@ -1,4 +1,4 @@
-"""Counts and compositions: the default estimator's edge F1, and the level of `compare` when depths differ
+"""Counts, compositions and hidden factors: the default's edge F1, and the level of `compare` when depths differ
 
 Counts are Poisson log-normal, with a typical count of 8 and uneven depths. Each F1 is a mean of 5 simulations.
 """
@@ -52,6 +52,21 @@ def _compositions():
         row(f"p={size}, {n_rows} rows each", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
 
 
+def _hidden_factors():
+    header("p=100, K=2, 400 rows each", "`hidden=0`", '`hidden="auto"`', "Principal components removed")
+    for n_factors in (0, 3):
+        scores = []
+        for seed in range(500, 505):
+            data = jg.datasets.simulate(n_features=100, n_samples=400, random_state=seed)
+            rng = np.random.default_rng(seed)
+            X = data.X + rng.normal(size=(800, n_factors)) @ rng.normal(0.0, 0.7, (n_factors, 100))
+            standardised = (X - X.mean(axis=0)) / X.std(axis=0)
+            directions = np.linalg.svd(standardised, full_matrices=False)[2][:n_factors]
+            residuals = standardised - standardised @ directions.T @ directions
+            scores.append([_f1(data, X), _f1(data, X, hidden="auto"), _f1(data, residuals)])
+        row(f"{n_factors} hidden factors", *(f"{score:.2f}" for score in np.mean(scores, axis=0)))
+
+
 def _thinned_halves(data):
     header(f"One real group, half of it thinned to 10% to 60%, {N_SPLITS} times", "Rejected at 0.1", "As they are")
     for name, X, y, group in data.cases(REAL):
@@ -73,5 +88,7 @@ def run(data):
     _counts()
     print()
     _compositions()
+    print()
+    _hidden_factors()
     print()
     _thinned_halves(data)

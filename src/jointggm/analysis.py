@@ -12,7 +12,7 @@ import numpy as np
 from jointggm import options
 from jointggm.arrays import Floats
 from jointggm.data.describing import DesignOptions, describe, with_whole_rows
-from jointggm.data.design import Sample
+from jointggm.data.design import Design, Factors, Sample
 from jointggm.data.matrices import summarise_covariances
 from jointggm.data.preparation import Preparation, prepare
 from jointggm.data.summary import Summary
@@ -37,6 +37,7 @@ class Fit(NamedTuple):
     labels: np.ndarray  # Of the groups, as the user gave them.
     means: Floats | None  # (K, p) None unless new rows need only be centred on them and scaled.
     fingerprint: Floats  # Of the data.
+    factors: Factors | None  # With a score for each of the user's rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,10 @@ class Analysis:
     def fit_covariances(self, covariances: Any, n_samples: Any, runner: Runner, last: Network | None = None) -> Fit:
         if self.preparation.correlation != "pearson":
             raise InputError("`correlation` says how to treat rows, and does not apply to ready-made matrices.")
+        if self.design.hidden != 0:
+            raise InputError(
+                "`hidden` needs the rows themselves. For ready-made matrices, use the latent graphical lasso."
+            )
         if self.design.data_type not in ("auto", "continuous"):
             raise InputError("`data_type` says how to treat rows, and does not apply to ready-made matrices.")
         with runner.working("Fitting") as (team, progress):
@@ -133,7 +138,15 @@ class Analysis:
         if isinstance(model, PenalisedModel) and self.tuning.refit:
             network = _refitted(model, summary, network, team)
         means = summary.means if summary.is_affine else None
-        return Fit(model, network, path, summary.groups.labels, means, summary.fingerprint())
+        return Fit(
+            model, network, path, summary.groups.labels, means, summary.fingerprint(), factors_of(summary.design)
+        )
+
+
+def factors_of(design: Design | None) -> Factors | None:
+    if design is None or design.factors is None:
+        return None
+    return design.factors._replace(scores=design.given_rows(design.factors.scores))
 
 
 def _is_exact(model: Model, parameters: Mapping[str, Any]) -> bool:

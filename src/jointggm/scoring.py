@@ -62,7 +62,7 @@ def _centred_groups(
     if data.adjusted and covariates is None:
         raise InputError("The model was adjusted for covariates, so it needs `covariates`.")
     is_ranked = data.correlation != "pearson"
-    if not (is_ranked or is_by_subject or data.adjusted or data.data_type != "continuous"):
+    if not (is_ranked or is_by_subject or data.adjusted or data.hidden or data.data_type != "continuous"):
         for k in np.unique(groups):
             rows = values[groups == k]
             means = np.ma.masked_invalid(rows).mean(axis=0).filled(0.0) if fit.means is None else fit.means[k]
@@ -70,7 +70,12 @@ def _centred_groups(
         return
     level = str(data.level) if is_by_subject else "auto"
     given = DesignOptions(
-        order=list(np.unique(groups)), level=level, autocorrelation=False, data_type=data.data_type, is_exact=True
+        order=list(np.unique(groups)),
+        level=level,
+        autocorrelation=False,
+        data_type=data.data_type,
+        hidden=data.hidden,
+        is_exact=True,
     )
     table = pd.DataFrame(values, columns=fit.network.variables)
     sample = describe(

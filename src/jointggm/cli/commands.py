@@ -12,7 +12,7 @@ import joblib
 import pandas as pd
 
 from jointggm import options as checks
-from jointggm.analysis import Analysis
+from jointggm.analysis import Analysis, factors_of
 from jointggm.cli import options, outputs
 from jointggm.cli.options import given
 from jointggm.cli.parameters import choose_method, parameters_of, with_known_pairs
@@ -139,6 +139,7 @@ def _fit_table(run: Run, table: Table) -> Finish:
         raise InputError(f"`reference` is {arguments.reference!r}, but the groups are {listing(labels)}.")
     analysis = _analysis(run, [str(name) for name in table.X.columns])
     sample = analysis.describe(*_rows(table, analysis.design))
+    run.factors = factors_of(sample.design)
     n_resamples = getattr(arguments, "n_resamples", None)
 
     def estimate() -> Network:

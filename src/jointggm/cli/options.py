@@ -32,6 +32,12 @@ def _encoding(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text!r} is not an encoding") from None
 
 
+def _count_or_auto(text: str) -> int | str:
+    if text != "auto" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number or auto")
+    return text if text == "auto" else int(text)
+
+
 def _yes_or_no(text: str) -> bool:
     if text not in ("yes", "no"):
         raise argparse.ArgumentTypeError(f"{text!r} is not yes or no")
@@ -77,6 +83,7 @@ ROWS: Options = {
         "what the values are (default: told from strong evidence)",
         choices=["auto", "continuous", "counts", "compositions"],
     ),
+    "hidden": _option("--hidden", "adjust for so many hidden factors, or auto (default: 0)", "N", type=_count_or_auto),
     "level": _option(
         "--level",
         "with --subject, which variation to model (default: within, if subjects have several rows)",

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jointggm.cli import options
+from jointggm.data.design import Factors
 from jointggm.errors import needing
 from jointggm.io.samples import read_samples
 from jointggm.report.layout import describe_nodes
@@ -62,6 +63,16 @@ def network_files(network: Network, with_matrices: bool) -> Files:
             name = re.sub(r"\W+", "_", str(group))[:40]  # The number keeps apart the labels that this makes alike.
             files[f"matrix_{k + 1}_{name}.csv"] = network.to_matrix(group).reset_index(names="", allow_duplicates=True)
     return files | {"network.graphml": network.to_graphml(), NETWORK: _archive(network)}
+
+
+def factor_files(factors: Factors, variables: list[str]) -> Files:
+    titles = [f"factor_{n + 1}" for n in range(factors.loadings.shape[1])]
+    scores = pd.DataFrame(factors.scores, np.arange(1, len(factors.scores) + 1), titles)
+    loadings = pd.DataFrame(factors.loadings, variables, titles)
+    return {
+        "factor_scores.csv": scores.reset_index(names="row"),
+        "factor_loadings.csv": loadings.reset_index(names="variable"),
+    }
 
 
 def require_room_for_tests(n_variables: int, n_groups: int) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 from jointggm import __version__
 from jointggm.cli import options, outputs
 from jointggm.cli.summary import describe_results, show
+from jointggm.data.design import Factors
 from jointggm.errors import InputError
 from jointggm.io.results import RECORD, checksum, read_record, write_results
 from jointggm.io.table import Table
@@ -34,6 +35,7 @@ class Run:
     notes: list[str] = field(default_factory=list)  # On the reading, and on what was skipped.
     network: Network | None = None
     comparison: Comparison | None = None
+    factors: Factors | None = None
 
     def adopt(self, table: Table) -> None:
         """Take note of the input, and check the options that name its variables."""
@@ -50,6 +52,8 @@ class Run:
         tables: outputs.Files = {}
         if self.network is not None:
             tables |= outputs.network_files(self.network, "matrices" in self.arguments)
+            if self.factors is not None:
+                tables |= outputs.factor_files(self.factors, self.network.variables)
         if self.comparison is not None:
             tests = tests_of(self.comparison, self.network)
             tables |= outputs.comparison_files(self.comparison, tests)
@@ -122,7 +126,12 @@ class Run:
         decided |= {decision.option: decision.value for decision in record.data.decisions}
         if record.contrast is not None and record.contrast.denominator is not None:
             decided["denominator"] = record.contrast.denominator
-        added = [word for name, value in decided.items() if name not in self.arguments for word in _option(name, value)]
+        added = [
+            word
+            for name, value in decided.items()
+            if getattr(self.arguments, name, "auto") == "auto"
+            for word in _option(name, value)
+        ]
         end = words.index("--") if "--" in words else len(words)
         return ["jointggm", *words[:end], *added, *words[end:]]
 

@@ -11,6 +11,7 @@ from jointggm.data.autocorrelation import decide_autocorrelation
 from jointggm.data.covariates import covariate_table, encode_covariates, varying_within
 from jointggm.data.data_types import DATA_TYPES
 from jointggm.data.design import Design, Sample
+from jointggm.data.factors import MOST_FACTORS, with_hidden_factors
 from jointggm.data.groups import encode_groups, factorize
 from jointggm.data.levels import LEVELS, at_level, decide_level
 from jointggm.data.measuring import measure
@@ -30,6 +31,7 @@ class DesignOptions:
     level: str = "auto"
     autocorrelation: Any = "auto"
     data_type: Any = "auto"
+    hidden: Any = 0
     # These two follow from the rest of the call.
     is_exact: bool = field(default=False, repr=False)  # Whether the values as they are were asked for.
     is_for_test: bool = field(default=False, repr=False)
@@ -37,6 +39,11 @@ class DesignOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.data_type, Mapping):
             options.choice("data_type", self.data_type, ("auto", *DATA_TYPES))
+        if (
+            not (isinstance(self.hidden, str) and self.hidden == "auto")
+            and options.count("hidden", self.hidden, 0) > MOST_FACTORS
+        ):
+            raise InputError(f"`hidden` must be 'auto', or at most {MOST_FACTORS}, not {self.hidden}.")
         options.choice("level", self.level, ("auto", *LEVELS))
         is_auto = isinstance(self.autocorrelation, str) and self.autocorrelation == "auto"
         if not is_auto and not isinstance(self.autocorrelation, bool | np.bool_):
@@ -72,6 +79,9 @@ def describe(
         sample = _with_covariates(sample, covariates, given.is_for_test)
     sample = at_level(sample)
     sample.design.require_rows(2)
+    if given.hidden != 0:
+        with single_threaded_blas():
+            sample = with_hidden_factors(sample, given.hidden)
     if isinstance(given.autocorrelation, str):
         return decide_autocorrelation(sample)
     return sample.with_design(is_autocorrelated=bool(given.autocorrelation))

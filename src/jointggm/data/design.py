@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,11 @@ from jointggm.data.covariates import Covariates
 from jointggm.data.groups import Groups
 from jointggm.errors import InputError, listing
 from jointggm.results.records import Decision
+
+
+class Factors(NamedTuple):
+    scores: Floats  # (n, r)
+    loadings: Floats  # (p, r) On standardised variables.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Design:
     subjects: Ints | None = None  # (n,)
     level: str | None = None  # With subjects: one of `LEVELS`.
     covariates: Covariates | None = None
+    factors: Factors | None = None  # Hidden ones, of the whole sample. They are the last of the `covariates`.
     is_autocorrelated: bool = False
     data_type: str | Mapping[str, str] = "continuous"  # Of the user's table. Counts and compositions become logarithms.
     noise_shares: Floats | None = None  # (2, K, p) Of counts: the last two fields of `counts.Expression`.
@@ -54,6 +60,22 @@ class Design:
         if self.subjects is None:
             return np.zeros(1, dtype=np.int64)
         return np.flatnonzero(np.diff(self.subjects[members], prepend=-1))
+
+    @property
+    def n_factors(self) -> int:
+        return 0 if self.factors is None else self.factors.loadings.shape[1]
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether the user gave covariates."""
+        known = self.covariates
+        return known is not None and bool(known.columns.shape[1] > self.n_factors or known.categories.any())
+
+    def given_rows(self, values: Floats) -> Floats:
+        """With a row for each of the user's, and NaN in those that were left out."""
+        placed = np.full((self.n_given, values.shape[1]), np.nan)
+        placed[self.positions] = values
+        return placed
 
     def covariates_of(self, rows: Ints) -> Covariates | None:
         return None if self.covariates is None else self.covariates.take(rows)

@@ -48,6 +48,7 @@ class NetworkEstimator(BaseEstimator):
     scale: str | None = "group"
     correlation: str = "auto"
     data_type: Any = "auto"
+    hidden: Any = 0
     level: str = "auto"
     autocorrelation: Any = "auto"
     order: Any = None
@@ -140,6 +141,8 @@ class NetworkEstimator(BaseEstimator):
         self.network_ = network
         self.classes_ = fit.labels
         self.means_ = fit.means
+        self.factor_scores_ = None if fit.factors is None else fit.factors.scores
+        self.factor_loadings_ = None if fit.factors is None else fit.factors.loadings
         self.n_effective_ = np.array(list(network.record.data.n_effective.values()))
         self.n_features_in_ = len(network.variables)
         for part, names in _REPORTED.items():

@@ -64,7 +64,7 @@ class JointGraphicalLasso(PenalisedEstimator, PrecisionEstimator):
         The most sweeps over the columns.
     warm_start : bool, default=False
         Start from the last fit, if it had the same variables and groups.
-    data_type, level, autocorrelation, checkpoint, n_jobs, progress
+    data_type, hidden, level, autocorrelation, checkpoint, n_jobs, progress
         As for `JointSpikeSlab`.
 
     Attributes

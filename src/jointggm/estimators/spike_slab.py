@@ -30,6 +30,8 @@ class JointSpikeSlab(PrecisionEstimator):
         The network of counts or compositions is that of the logarithms of the abundances behind them. A dict gives
         variables their own types. The default needs strong evidence, and stops if the evidence is mixed. It
         transforms nothing if `correlation` is named, `scale` is None, or a penalty is given.
+    hidden : int or "auto", default=0
+        The number of hidden factors, such as an unrecorded batch, to estimate and adjust for.
     level : {"auto", "within", "between", "total"}, default="auto"
         With `subjects`: model each row less its subject's mean, the subjects' means, or the rows as they are.
         The default is "within" if subjects have several rows in a group, and "total" if they have one.
@@ -62,6 +64,7 @@ class JointSpikeSlab(PrecisionEstimator):
     classes_ : ndarray of shape (K,)
     means_ : ndarray of shape (K, p)
         None after `fit_covariances`, and where the rows were transformed, adjusted or taken by subject.
+    factor_scores_, factor_loadings_ : ndarray of shape (n_rows, r) and (p, r), or None with no hidden factors
     n_effective_ : ndarray of shape (K,)
         What each group's rows are worth, given missing cells, covariates, ranks and dependence.
     converged_ : bool

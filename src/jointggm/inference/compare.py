@@ -56,6 +56,7 @@ def compare(
     covariates: Any = None,
     depth: Any = None,
     data_type: Any = "auto",
+    hidden: Any = 0,
     correlation: str = "normal-scores",
     level: str = "auto",
     autocorrelation: Any = "auto",
@@ -87,7 +88,7 @@ def compare(
         The false discovery rate that the summaries use, and one minus the level of the intervals.
     n_permutations : int, optional
         The default is 499, or 199 for more than 500 variables.
-    data_type, level, autocorrelation, order, checkpoint, random_state, n_jobs, progress
+    data_type, hidden, level, autocorrelation, order, checkpoint, random_state, n_jobs, progress
         As for `JointSpikeSlab`.
 
     Examples
@@ -99,7 +100,9 @@ def compare(
     (True, 190)
     """
     given = TestOptions(correlation=correlation, reference=reference, alpha=alpha, n_permutations=n_permutations)
-    design = DesignOptions(order=order, level=level, autocorrelation=autocorrelation, data_type=data_type)
+    design = DesignOptions(
+        order=order, level=level, autocorrelation=autocorrelation, data_type=data_type, hidden=hidden
+    )
     runner = Runner(checkpoint=checkpoint, random_state=random_state, n_jobs=n_jobs, progress=progress)
     comparison = compare_sample(describe(X, y, subjects, covariates, depth, given.applied_to(design)), given, runner)
     runner.discard_checkpoints()

@@ -99,6 +99,8 @@ def _preparation(data: DataRecord, settings: Settings, posterior: PosteriorRecor
         clauses.append("after each subject’s samples were averaged")
     if data.adjusted:
         clauses.append("with covariates regressed out")
+    if data.hidden:
+        clauses.append(f"conditional on hidden factors ({data.hidden}) from a factor analysis")
     return ", ".join(clauses) + "."
 
 

@@ -26,6 +26,7 @@ class DataRecord:
     adjusted: bool  # For covariates.
     level: str | None = None  # With subjects: "within", "between" or "total".
     data_type: str | Mapping[str, str] = "continuous"
+    hidden: int = 0  # The number of hidden factors that were adjusted for.
     decisions: tuple[Decision, ...] = ()
     design_cautions: tuple[str, ...] = ()
 
