@@ -11,7 +11,7 @@ from jointggm.correlations.polychoric import polychoric
 from jointggm.correlations.ranks import kendall
 from jointggm.data.groups import Groups
 from jointggm.data.standardising import standardise
-from jointggm.data.transforming import GroupRows
+from jointggm.data.transforming import GroupRows, pair_share
 from jointggm.errors import listing
 from jointggm.runtime.threads import Team
 
@@ -39,7 +39,7 @@ def correlate(groups: list[GroupRows], labels: Groups, correlation: str, team: T
     size = groups[0].rows.shape[1]
     shares = np.array([_mean_filled_share(group, correlation) for group in groups])
     has_gaps = np.array([group.observed is not None for group in groups])
-    notes = gap_notes(groups, _gap_remedy(shares[has_gaps]))
+    notes = gap_notes(groups, _gap_remedy(groups, shares[has_gaps]))
     efficiencies = np.array([pair_share(group) for group in groups]) ** (1.0 - 0.5 * shares)
     if size > WIDE and correlation in FROM_ROWS and (shares[has_gaps] == 1.0).all():
         return Correlations(Gram(list(map(_mean_filled, groups)), np.ones((len(groups), size))), efficiencies, notes)
@@ -53,15 +53,6 @@ def correlate(groups: list[GroupRows], labels: Groups, correlation: str, team: T
     outcomes = across.map(lambda k: _fill(matrices[k], groups[k], correlation, shares[k], within), range(len(groups)))
     efficiencies *= [outcome.efficiency for outcome in outcomes]
     return Correlations(matrices, efficiencies, notes + _repair_notes(outcomes, labels))
-
-
-def pair_share(group: GroupRows) -> float:
-    """The mean share of the rows that have both of two measured variables."""
-    size = int(group.measured.sum())
-    if group.observed is None or size < 2:
-        return 1.0
-    counts = np.count_nonzero(group.observed[:, group.measured], axis=1)
-    return float(counts @ (counts - 1.0)) / (len(counts) * size * (size - 1))
 
 
 def gap_notes(groups: list[GroupRows], remedy: str) -> list[str]:
@@ -91,10 +82,16 @@ def _mean_filled(group: GroupRows) -> Floats:
 
 def _fill(matrix: Floats, group: GroupRows, correlation: str, mean_filled_share: float, team: Team) -> _Outcome:
     outcome = _Outcome()
+    likelihood = group.likelihood
+    if likelihood is not None and likelihood.say == 1.0:
+        matrix[:] = likelihood.correlations
+        return _Outcome(n_tempered=likelihood.n_thin)
     if mean_filled_share < 1.0:
         outcome = _fill_pairwise(matrix, group, correlation, team)
     else:
         matrix[:] = 0.0
+    if likelihood is not None:
+        matrix += likelihood.say * (likelihood.correlations - matrix)
     if mean_filled_share > 0.0:
         matrix += mean_filled_share * (pairwise.pearson(_mean_filled(group), None) - matrix)
         np.fill_diagonal(matrix, 1.0)
@@ -145,7 +142,11 @@ def _partialled(matrix: Floats, group: GroupRows, explained: Floats) -> Floats:
     return partial
 
 
-def _gap_remedy(mean_filled_shares: Floats) -> str:
+def _gap_remedy(groups: list[GroupRows], mean_filled_shares: Floats) -> str:
+    says = [0.0 if group.likelihood is None else group.likelihood.say for group in groups if group.observed is not None]
+    if any(says):
+        extent = "" if min(says) == 1.0 else ", as far as there are rows enough for that"
+        return f"They are allowed for by maximum likelihood{extent}"
     if not mean_filled_shares.any():
         return "Each pair uses all the rows that have both"
     extent = "" if mean_filled_shares.min() == 1.0 else " in part"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from jointggm.data.attenuation import without_noise
 from jointggm.data.correlating import CORRELATIONS, Correlations, correlate
 from jointggm.data.dependence import cluster_inflation, serial_inflation
 from jointggm.data.design import Design, Sample
+from jointggm.data.gaps import with_likelihood
 from jointggm.data.summary import SCALES, Summary, fitted_scales, unmeasured_notes
 from jointggm.data.transforming import GroupRows, transform
 from jointggm.errors import InputError, listing
@@ -28,6 +29,7 @@ class Preparation:
 
     scale: str | None = "group"
     correlation: str = "pearson"
+    uses_likelihood: bool = field(default=False, repr=False)  # For missing cells, unless the correlation was named.
 
     def __post_init__(self) -> None:
         options.choice("correlation", self.correlation, CORRELATIONS)
@@ -38,7 +40,9 @@ class Preparation:
     def of(cls, parameters: Mapping[str, Any]) -> Self:
         """The correlation "auto" is Pearson's, and leaves the model free to allow for heavy tails."""
         correlation = options.choice("correlation", parameters.get("correlation", "auto"), ("auto", *CORRELATIONS))
-        return options.gather(cls, {**parameters, "correlation": "pearson" if correlation == "auto" else correlation})
+        if correlation == "auto":
+            return options.gather(cls, {**parameters, "correlation": "pearson", "uses_likelihood": True})
+        return options.gather(cls, parameters)
 
 
 def prepare(sample: Sample, preparation: Preparation, team: Team) -> Summary:
@@ -68,6 +72,8 @@ def transform_groups(sample: Sample, preparation: Preparation, team: Team) -> li
     is_used_up = design.group_sizes - [group.n_spent for group in groups] < 2
     if is_used_up.any():
         raise InputError(f"The `covariates` use up all the rows of group {listing(design.groups.labels[is_used_up])}.")
+    if preparation.uses_likelihood and any(group.observed is not None for group in groups):
+        return team.map(with_likelihood, groups)
     return groups
 
 

@@ -1,6 +1,7 @@
 """One group's values, to the standardised rows whose dependence is modelled."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from jointggm.data.standardising import standardise
 from jointggm.data.within import centre_series
 
 
+class Likelihood(NamedTuple):
+    """What maximum likelihood makes of a group with missing cells."""
+
+    correlations: Floats
+    say: float  # Its weight, against the correlations of each pair's own rows.
+    n_thin: int  # The pairs that were shrunk because few rows have both.
+
+
 @dataclass(frozen=True, eq=False)
 class GroupRows:
     rows: Floats  # (n, p) Standardised, and zero where missing.
@@ -21,6 +30,7 @@ class GroupRows:
     n_spent: int  # Degrees of freedom, beyond one mean.
     ranking: Ranking | None = None
     explained: Floats | None = None  # The part of the standardised normal scores that covariates account for.
+    likelihood: Likelihood | None = None
 
     @property
     def measured(self) -> Bools:
@@ -51,6 +61,15 @@ def transform(sample: Sample, members: Ints, is_ranked: bool) -> GroupRows:
         variances = np.where(modelled.variances > 0.0, np.clip(variances, 1e-300, 1e300), 0.0)
     n_spent += modelled.n_spent
     return GroupRows(modelled.rows, modelled.observed, in_units.means, variances, n_spent, ranking, explained)
+
+
+def pair_share(group: GroupRows) -> float:
+    """The mean share of the rows that have both of two measured variables."""
+    size = int(group.measured.sum())
+    if group.observed is None or size < 2:
+        return 1.0
+    counts = np.count_nonzero(group.observed[:, group.measured], axis=1)
+    return float(counts @ (counts - 1.0)) / (len(counts) * size * (size - 1))
 
 
 def _explained(scores: Floats, covariates: Covariates | None) -> Floats | None:

@@ -7,12 +7,13 @@ import numpy as np
 
 from jointggm import options
 from jointggm.correlations.gram import Gram
-from jointggm.data.correlating import FROM_ROWS, Correlations, gap_notes, pair_share
+from jointggm.data.correlating import FROM_ROWS, Correlations, gap_notes
 from jointggm.data.describing import DesignOptions, describe
 from jointggm.data.design import Sample
 from jointggm.data.groups import plain_labels
 from jointggm.data.preparation import Preparation, summarise, transform_groups
 from jointggm.data.summary import Summary
+from jointggm.data.transforming import pair_share
 from jointggm.data.units import Units
 from jointggm.errors import InputError, listing
 from jointggm.inference.estimates import RowEstimates, SubjectEstimates, pooled_rows
@@ -157,7 +158,7 @@ def _check(sample: Sample, given: TestOptions) -> None:
 
 def _summary_of_rows(sample: Sample, correlation: str, team: Team) -> Summary:
     """The test works on the rows, so no correlation matrix is formed or repaired."""
-    preparation = Preparation(correlation=correlation)
+    preparation = Preparation(correlation=correlation, uses_likelihood=True)
     groups = transform_groups(sample, preparation, team)
     unformed = Gram([group.rows for group in groups], np.ones((len(groups), len(sample.variables))))
     efficiencies = np.array([pair_share(group) for group in groups])
