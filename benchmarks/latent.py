@@ -6,7 +6,6 @@ at its first Ω within 1e-3 of the optimum, and at its first that is as near as 
 """
 
 import time
-import warnings
 from unittest import mock
 
 import numpy as np
@@ -86,8 +85,8 @@ def _race(X, y, penalty, penalties):
         model.fit(X, y)
         penalties = model.lambda1_, max(model.lambda2_, 1e-6), model.mu_  # GGLasso needs λ2 above 0.
     model.set_params(**dict(zip(("lambda1", "lambda2", "mu"), penalties, strict=True)), autocorrelation=False)
-    with warnings.catch_warnings(action="ignore"):  # Rounding ends the proof before it ends the progress.
-        optimum = fitted(model.set_params(tol=1e-6, max_iter=300).fit(X, y))
+    optimum = fitted(model.set_params(tol=1e-5).fit(X, y))
+    assert model.converged_
     model.set_params(tol=ACCURACY)
     ours = min(_cpu_time(lambda: model.fit(X, y)) for _ in range(3))
     error = np.abs(fitted(model) - optimum).max()
@@ -113,8 +112,9 @@ def _speed(data):
     for name, X, y, n_factors, penalty, penalties in data.cases(CASES):
         cells, both = _race(with_factors(X, n_factors, 0), y, penalty, penalties)
         row(name, penalty, *cells)
-        ratios.append(both[1])
-    conclude(ratios)
+        ratios.append(both)
+    for column in zip(*ratios, strict=True):
+        conclude(column)
 
 
 def _recovery(data):

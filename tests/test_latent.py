@@ -207,6 +207,13 @@ def test_covariances_one_group_and_an_unmeasured_variable():
     np.testing.assert_allclose(matrix.precision_, rows.precision_, atol=2e-3)
 
 
+def test_heavy_tails_are_named():
+    X, y, _, _ = confounded(1, size=10)
+    model = jg.LatentGraphicalLasso(lambda1=0.1, lambda2=0.1, mu=0.5)
+    assert "heavy tails" not in " ".join(model.fit(X, y).network_.record.notes)
+    assert "heavy tails" in " ".join(model.fit(X**3, y).network_.record.notes)
+
+
 @pytest.mark.parametrize("settings", [{"mu": 0.0}, {"mu": -1.0}, {"mu": "auto"}, {"penalty": "co-hub"}])
 def test_bad_parameters_are_named(small, settings):
     with pytest.raises(jg.InputError, match=f"`{next(iter(settings))}`"):

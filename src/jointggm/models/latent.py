@@ -27,7 +27,10 @@ from jointggm.solvers.latent.solve import require_room, solve_latent
 from jointggm.solvers.latent.state import LatentProblem
 
 _NEGLIGIBLE_DEVIANCE = 0.01
-_REFIT_ROUNDS = 500
+_HEAVY_TAILS = (
+    "Some variables have heavy tails, so a few rows can make an edge or a difference here. "
+    "`correlation` 'normal-scores' guards against that."
+)
 
 
 @model
@@ -64,7 +67,7 @@ class LatentGraphicalLassoModel(JointGraphicalLassoModel):
         ranks = guided._n_factors(network.loadings())
         conditional = guided._factors.conditional
         deviance = math.inf
-        for _ in range(_REFIT_ROUNDS):
+        for _ in range(self.max_iter):
             factors = likeliest_factors(summary, conditional, ranks)
             precision, certificate = maximum_likelihood(factors.conditioned(summary), network, team)
             conditional = inverses(precision)
@@ -73,13 +76,16 @@ class LatentGraphicalLassoModel(JointGraphicalLassoModel):
             if before - deviance < _NEGLIGIBLE_DEVIANCE or not ranks.any():
                 break
         else:
-            certificate = replace(certificate, converged=False, n_iter=_REFIT_ROUNDS)
+            certificate = replace(certificate, converged=False, n_iter=self.max_iter)
         refitted = precision_network(summary, self.record(summary, certificate), precision)
         return guided._with_factors(refitted, factors.loadings)
 
     def usable(self, summary: Summary) -> Summary:
         require_room(summary.n_groups, len(summary.variables))
-        return super().usable(summary)
+        summary = super().usable(summary)
+        if summary.correlation == "pearson" and summary.has_heavy_tails:
+            return replace(summary, notes=(*summary.notes, _HEAVY_TAILS))
+        return summary
 
     def settled(self, summary: Summary) -> Self:
         settled = super().settled(summary)

@@ -132,7 +132,7 @@ class Network:
         ``degree[g]`` is for group g, ``strength[g]`` sums the magnitudes of its weights there, and ``strength`` is
         the mean of those. ``rewiring`` sums, over its pairs, the range of the groups' weights. Under a node penalty,
         ``score`` and ``rank`` name the perturbed nodes or hubs. With hidden factors, ``loading1[g]`` and so on are
-        the variable's loadings in group g, on the fitted scale.
+        the variable's loadings in group g, on the fitted scale, for the clear factors if those were counted.
         """
         columns: dict[str, Any] = {"variable": self.variables}
         for name, chosen in ({"degree": self.weights.any(axis=1)} | self._statuses()).items():
@@ -146,7 +146,9 @@ class Network:
             columns[f"degree[{group}]"] = self._degrees(self.pairs[weights != 0.0])
             columns[f"strength[{group}]"] = self._degrees(self.pairs, np.abs(weights).repeat(2)).astype(float)
         for k, group in enumerate(self.groups):
-            columns |= {f"{name}[{group}]": values[k] for name, values in self._loadings().items() if values[k].any()}
+            n_clear = self.record.parameters["n_factors"][k] if "n_factors" in self.record.parameters else None
+            factors = list(self._loadings().items())[:n_clear]
+            columns |= {f"{name}[{group}]": values[k] for name, values in factors if values[k].any()}
         return pd.DataFrame(columns)
 
     def statuses(self) -> np.ndarray:
