@@ -6,6 +6,7 @@ at its first Ω within 1e-3 of the optimum, and at its first that is as near as 
 """
 
 import time
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -85,8 +86,9 @@ def _race(X, y, penalty, penalties):
         model.fit(X, y)
         penalties = model.lambda1_, max(model.lambda2_, 1e-6), model.mu_  # GGLasso needs λ2 above 0.
     model.set_params(**dict(zip(("lambda1", "lambda2", "mu"), penalties, strict=True)), autocorrelation=False)
-    optimum = fitted(model.set_params(tol=1e-5).fit(X, y))
-    assert model.converged_
+    with warnings.catch_warnings(action="ignore"):  # Where Ω is large, rounding ends the proof short of 1e-5.
+        optimum = fitted(model.set_params(tol=1e-5, max_iter=150).fit(X, y))
+    assert model.error_bound_ <= 0.1 * ACCURACY
     model.set_params(tol=ACCURACY)
     ours = min(_cpu_time(lambda: model.fit(X, y)) for _ in range(3))
     error = np.abs(fitted(model) - optimum).max()
