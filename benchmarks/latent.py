@@ -18,6 +18,7 @@ from benchmarks.harness import ACCURACY, conclude, correlations, density, durati
 
 # Data, factors to add, penalty, and λ1, λ2 and μ. Without those three, the race is at the values that tuning chooses.
 CASES = [
+    ("random p=25 K=2 n=200", 3, "group", None),
     ("random p=100 K=2 n=200", 3, "group", None),
     ("random p=100 K=2 n=200", 3, "group", (0.05, 0.05, 1.0)),
     ("lattice p=100 K=5 n=400", 3, "chain", None),
