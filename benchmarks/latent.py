@@ -32,7 +32,7 @@ CASES = [
     ("cni_adhd_subjects K=2", 0, "group", None),
     ("cni_adhd_subjects K=2", 0, "chain", (0.05, 0.03, 1.5)),
 ]
-LOADING = 0.7  # The standard deviation of a simulated loading. A factor then has a sixth of a variable's variance.
+LOADING = 0.7  # The standard deviation of a simulated loading. Three factors then hold about half the variance.
 N_DRAWS = 5
 
 
