@@ -34,7 +34,7 @@ class LatentGraphicalLasso(PenalisedEstimator, PrecisionEstimator):
         The fit stops when it has proved that no entry of Θ is further than this from the optimum.
     max_iter : int, default=2000
         The most steps, and the most rounds of a refit.
-    lambda1, lambda2, fuse_diagonal, weights, scale, penalty_weights, correlation
+    lambda1, lambda2, fuse_diagonal, weights, scale, penalty_weights, correlation, data_type, hidden
         As for `JointGraphicalLasso`.
     selection, gamma, cv, n_edges, random_state, order, level, autocorrelation, checkpoint, n_jobs, progress
         Likewise.
