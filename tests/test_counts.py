@@ -153,12 +153,22 @@ def look_alikes():
         "standardised arrays": stats.zscore(arrays, axis=1),
         "many small values": 0.01 * arrays,
         "wide noise": arrays,
+        "one category": np.eye(12)[rng.integers(12, size=500)],
+        "two percentages among small measurements": np.hstack([50 + 9 * trait, 50 - 9 * trait, rng.random((500, 5))]),
     }
 
 
 @pytest.mark.parametrize("name", look_alikes())
 def test_what_only_looks_like_counts_or_compositions_is_left_alone(name):
     assert recognise(look_alikes()[name] * 1.0) is None
+
+
+def test_shares_are_recognised_as_people_save_them():
+    shares = np.random.default_rng(0).dirichlet(np.full(6, 3.0), 200)
+    with_a_gap = shares.copy()
+    with_a_gap[3, 2] = np.nan
+    for table in (shares.round(2), (100 * shares).round(), (1440 * shares).round(), with_a_gap):
+        assert jg.JointSpikeSlab().fit(table).network_.n_edges <= 3
 
 
 def test_mixed_evidence_stops_and_names_the_option():

@@ -11,6 +11,7 @@ _ROUNDING = 0.005  # Of a total.
 _FEW_VARIABLES = 10  # Up to `_MANY_VARIABLES`, laboratory values and sum scores can pass for counts.
 _MANY_VARIABLES = 50
 _MOST_CELLS = 2_000_000
+_LEAST_ROWS = 8
 _FIRST_ROWS = 20  # They rule most tables out.
 _BASES = (np.e, 2.0, 10.0)
 
@@ -25,10 +26,12 @@ class Recognised(NamedTuple):
 def recognise(values: Floats) -> Recognised | None:
     """None for a table that shows no sign of being counts or compositions. Whole numbers alone are no sign."""
     rows = values[:: 1 + values.size // _MOST_CELLS]
-    if min(rows.shape) < 3 or not np.nanmax(np.abs(rows[:_FIRST_ROWS]), initial=0.0) > 0.0:
+    if len(rows) < _LEAST_ROWS or rows.shape[1] < 3 or not np.nanmax(np.abs(rows[:_FIRST_ROWS]), initial=0.0) > 0.0:
         return None
     if _are_whole(rows[:_FIRST_ROWS]) and _are_whole(rows):
-        return _as_counts(rows)
+        found = _as_counts(rows)
+        if found is not None or _are_rankings(rows[:_FIRST_ROWS]):
+            return found
     if counts_behind(rows[:_FIRST_ROWS]) is not None and (counts := counts_behind(rows)) is not None:
         found = _as_counts(counts)
         return found and found._replace(evidence=f"The values are log(1 + count). {found.evidence}", is_logged=True)
@@ -60,8 +63,11 @@ def log_base(values: Floats) -> float | None:
 
 
 def _closure(rows: Floats) -> str | None:
-    """What shows that each row is known only up to a factor. A missing cell adds nothing to its row."""
+    """What shows that each row is known only up to a factor. Where most rows have gaps, those add nothing."""
     rows = rows[(np.abs(rows) > 0.0).any(axis=1)]
+    is_whole = ~np.isnan(rows).any(axis=1)
+    if 2 * is_whole.sum() > len(rows):
+        rows = rows[is_whole]
     if len(rows) < 3:
         return None
     filled = np.nan_to_num(rows)
@@ -80,8 +86,17 @@ def _closure(rows: Floats) -> str | None:
 
 
 def _has_fixed_total(rows: Floats) -> bool:
-    """Whether the rows' sums vary far less than independent columns would make them."""
-    return bool(rows.sum(axis=1).var() < 4e-4 * rows.var(axis=0).sum())
+    """Whether the rows' sums vary far less than independent columns would make them, rounding aside.
+
+    The two that vary most are not counted: they might only mirror each other, among variables in smaller units.
+    """
+    return bool(rows.sum(axis=1).var() < 0.02 * np.sort(rows.var(axis=0))[:-2].sum())
+
+
+def _are_rankings(rows: Floats) -> bool:
+    """Whether all rows hold the same numbers, as the indicators of a category do too."""
+    ordered = np.sort(rows, axis=1)
+    return bool((ordered == ordered[0]).all(axis=1).mean() > 0.5)
 
 
 def _as_counts(rows: Floats) -> Recognised | None:
@@ -89,7 +104,7 @@ def _as_counts(rows: Floats) -> Recognised | None:
     rows = rows[rows.any(axis=1)]
     rows = rows[:, rows.any(axis=0)]
     size = rows.shape[1]
-    if size < _FEW_VARIABLES or len(rows) < 6 or rows.min() < 0.0 or not _are_unbounded(rows):
+    if size < _FEW_VARIABLES or len(rows) < _LEAST_ROWS or rows.min() < 0.0 or not _are_unbounded(rows):
         return None
     if np.mean(rows.var(axis=0) >= 0.7 * rows.mean(axis=0)) < 0.9:  # Counts vary at least as Poisson's do.
         return None

@@ -59,6 +59,7 @@ def _subject_means(sample: Sample) -> Sample:
     firsts = np.unique(series, return_index=True)[1]
     covariates = sample.design.covariates
     design = replace(sample.design.take(firsts), covariates=None if covariates is None else covariates.means_by(series))
+    design = replace(design, noise_shares=None)  # Averaging takes most of the counting noise away.
     means = pd.DataFrame(sample.values).groupby(series).mean().to_numpy()
     note = f"Averaged each subject's rows in each group, which leaves {len(means):,} rows."
     return Sample(means, sample.variables, design).with_note(note)
