@@ -1,7 +1,7 @@
 """The default estimator: recovery, calibration, prediction, stability and speed
 
 The sketch is prototype/learned_prior.py beside the --data folder. Times are CPU seconds on one thread.
---only picks tables by name. No constant of the estimator was chosen on these simulations.
+--only picks tables by name. No constant of the estimator was chosen on the simulations of SHAPES.
 """
 
 import sys
