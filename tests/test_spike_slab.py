@@ -35,6 +35,8 @@ def test_the_attributes_and_the_table_agree(model):
     np.testing.assert_array_equal(model.difference_probability_[at[1:]], edges["difference_probability"])
     np.testing.assert_array_equal(model.partial_correlation_[at], edges["weight"])
     assert len(edges) == np.count_nonzero(model.edge_probability_ >= 0.5) // 2
+    spreads = np.sqrt(model.network_.node_values["precision"])
+    np.testing.assert_allclose(-edges["precision"] / spreads[at[:2]] / spreads[at[::2]], edges["weight"])
     assert (edges["lower"] <= edges["weight"]).all()
     assert (edges["weight"] <= edges["upper"]).all()
     assert model.network_.info["posterior"]["expected_false_edges"] == pytest.approx((1 - edges["probability"]).sum())

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from jointggm import options
-from jointggm.arrays import Bools, Floats, Ints, values_at
+from jointggm.arrays import Bools, Floats, Ints, SparseStack, values_at
 from jointggm.data.summary import Summary
 from jointggm.data.weights import pair_weights
 from jointggm.errors import InputError
@@ -57,7 +57,10 @@ class JointSpikeSlabModel(Model):
             _MEAN: posterior.probability * posterior.weight,
         }
         weights = np.where(is_edge, posterior.weight, 0.0)
-        network = network_by_group(summary, record, posterior.pairs, weights, values, {"scale": summary.deviations})
+        diagonal = posterior.precision.sparse.diagonal
+        values["precision"] = SparseStack(posterior.pairs, 0.0 - weights, diagonal).rescaled(np.sqrt(diagonal)).values
+        nodes = {"scale": summary.deviations, "precision": diagonal}
+        network = network_by_group(summary, record, posterior.pairs, weights, values, nodes)
         return replace(network, mean_precision=posterior.precision.to_dense)
 
     def usable(self, summary: Summary) -> Summary:

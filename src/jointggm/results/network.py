@@ -187,7 +187,8 @@ class Network:
 
     def conditional_precision(self) -> Floats:
         """Each group's dense precision matrix given any hidden factors, in the data's units."""
-        if self.mean_precision is None and "precision" not in self.edge_values:
+        # A posterior's "precision" values are of its selected edges alone, and need not be positive definite.
+        if self.mean_precision is None and ("precision" not in self.edge_values or self.record.posterior is not None):
             raise InputError("This network holds no precision matrices.")
         scales = self.node_values["scale"]
         if self.mean_precision is None:
