@@ -59,10 +59,11 @@ def test_the_checks_fit_edges_that_survive_a_pickle_and_a_second_fit(monkeypatch
     for check in (check_estimators_dtypes, check_estimators_pickle):
         check(type(estimator).__name__, estimator)
     monkeypatch.undo()
-    assert fits
+    has_edges = [restored.network_.n_edges > 0 for restored, _, _ in fits]
+    assert any(has_edges)
+    assert all(has_edges) or isinstance(estimator, jg.JointSpikeSlab)  # In noise, it may list no pair at all.
     for restored, X, y in fits:
         edges = restored.network_.edges()
-        assert len(edges) > 0
         pd.testing.assert_frame_equal(restored.fit(X, y).network_.edges(), edges)
 
 
