@@ -153,6 +153,8 @@ def look_alikes():
         "standardised arrays": stats.zscore(arrays, axis=1),
         "many small values": 0.01 * arrays,
         "wide noise": arrays,
+        "logs beside indicators": np.hstack([12 + 0.3 * trait + 0.4 * rng.normal(size=(500, 60)), items[:, :2, 0] > 0]),
+        "normalised arrays": 8 + stats.zscore(arrays, axis=1),
         "one category": np.eye(12)[rng.integers(12, size=500)],
         "two percentages among small measurements": np.hstack([50 + 9 * trait, 50 - 9 * trait, rng.random((500, 5))]),
     }
@@ -169,6 +171,25 @@ def test_shares_are_recognised_as_people_save_them():
     with_a_gap[3, 2] = np.nan
     for table in (shares.round(2), (100 * shares).round(), (1440 * shares).round(), with_a_gap):
         assert jg.JointSpikeSlab().fit(table).network_.n_edges <= 3
+
+
+def test_sum_scores_laboratory_values_and_mixed_tables_are_never_transformed_unasked():
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=(400, 1))
+    scores = rng.binomial(
+        3 * rng.integers(4, 25, 60), stats.norm.cdf(0.5 * trait + 0.5 * rng.normal(size=(400, 60)) - 1)
+    )
+    values = np.round(np.exp(rng.uniform(2, 6, 60) + 0.3 * trait + 0.4 * rng.normal(size=(400, 60))))
+    minutes = np.hstack([np.round(1440 * rng.dirichlet([8, 8, 2, 2, 3], 400)), rng.integers(1, 8, (400, 8))])
+    for table in (scores * 1.0, values, minutes):
+        found = recognise(table)
+        assert found is None or not found.is_clear
+
+
+def test_logged_shares_with_zeros_are_those_shares():
+    shares = 1e4 * COUNTS / COUNTS.sum(axis=1, keepdims=True)
+    plain, logged = (jg.JointSpikeSlab().fit(table, DATA.y) for table in (shares, np.log1p(shares)))
+    np.testing.assert_allclose(logged.n_effective_, plain.n_effective_, rtol=1e-3)
 
 
 def test_mixed_evidence_stops_and_names_the_option():

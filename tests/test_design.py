@@ -47,6 +47,11 @@ def test_a_series_counts_for_less_however_many_its_variables(n_rows, size):
     assert "autocorrelated" in model.network_.info["notes"][0]
 
 
+def test_sorting_by_several_ratings_makes_no_series():
+    X = questionnaire(1000, 4)
+    assert jg.JointGraphicalLasso(lambda1=0.3).fit(X[np.lexsort(X.T)]).n_effective_.tolist() == [1000]
+
+
 def repeated_measures(n_each, n_subjects=150):
     """x0 and x1 go together between subjects, and x2 and x3 within them."""
     rng = np.random.default_rng(0)

@@ -75,3 +75,9 @@ def test_one_more_row_changes_little_at_any_size():
         added.append(np.abs(both[0].covariances - both[1].covariances).mean())
     assert added[0] == 0.0
     assert np.abs(np.diff(added)).max() < 0.2 * max(added)
+
+
+def test_variables_that_one_group_seldom_has_are_no_difference():
+    X, y, *_ = simulate(n_features=40, n_samples=400, change="shared", random_state=0)
+    X[:340, 10:20] = np.nan
+    assert not jg.JointSpikeSlab().fit(X, y).network_.probable_differences().any()

@@ -37,7 +37,8 @@ def _note(share: float, noise: float) -> str:
     found = f"Counting noise is about {noise:.0%} of the variance."
     if share == 1.0:
         return f"{found} The correlations were corrected for it."
-    return f"{found} The rows allow a correction for {share:.0%} of that, so weights are on the small side."
+    remedy = f"The rows allow a correction for {share:.0%} of that"
+    return f"{found} {remedy}, so weights are too small, and their intervals do not allow for it."
 
 
 def _largest_ratio(noise: Floats, matrix: Floats) -> float:

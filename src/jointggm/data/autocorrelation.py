@@ -47,6 +47,9 @@ def decide_autocorrelation(sample: Sample) -> Sample:
             f"Rows count as independent: their autocorrelation, typically {typical:z.2f}, is slight or within chance."
         )
         return sample.with_decision(Decision("autocorrelation", False, evidence))
+    if design.subjects is None and (name := _sorting_column(sample, chosen)) is not None:
+        evidence = f"Rows count as independent: neighbours are alike, but the table is sorted by {name!r}."
+        return sample.with_decision(Decision("autocorrelation", False, evidence))
     if abs(typical) <= 2.0 * threshold:
         _refuse_if_it_matters(typical, float(np.average(list(map(serial_inflation, groups, starts)), weights=n_values)))
     evidence = (
@@ -54,6 +57,16 @@ def decide_autocorrelation(sample: Sample) -> Sample:
         "ones."
     )
     return sample.with_design(is_autocorrelated=True).with_decision(Decision("autocorrelation", True, evidence))
+
+
+def _sorting_column(sample: Sample, groups: list[Ints]) -> str | None:
+    """A rating that only rises, or only falls, in every group. Sorting by several ratings makes them all smooth."""
+    steps = [np.diff(sample.values[members], axis=0) for members in groups]
+    rises = sum((own > 0.0).sum(axis=0) for own in steps)
+    falls = sum((own < 0.0).sum(axis=0) for own in steps)
+    n_changes = np.maximum(rises, falls)
+    is_key = (np.minimum(rises, falls) == 0) & (n_changes > len(groups)) & (n_changes < 0.1 * sum(map(len, steps)))
+    return sample.variables[is_key.argmax()] if is_key.any() else None
 
 
 def _some_columns(sample: Sample, members: Ints, starts: Ints) -> Floats:

@@ -10,6 +10,7 @@ DATA_TYPES = ("continuous", "counts", "compositions")
 _ROUNDING = 0.005  # Of a total.
 _FEW_VARIABLES = 10  # Up to `_MANY_VARIABLES`, laboratory values and sum scores can pass for counts.
 _MANY_VARIABLES = 50
+_VERY_MANY_VARIABLES = 200
 _MOST_CELLS = 2_000_000
 _LEAST_ROWS = 8
 _FIRST_ROWS = 20  # They rule most tables out.
@@ -47,7 +48,8 @@ def counts_behind(values: Floats) -> Floats | None:
     for base in _BASES:
         counts = base**values - 1.0
         is_small = counts < 100.0  # Rounding hides whether larger ones are whole.
-        if is_small.mean() > 0.02 and np.abs(counts - counts.round())[is_small].max() < 0.01:
+        is_telling = (is_small & (counts > 1.5)).any(axis=0)  # A column of zeros and ones would pass for counts.
+        if is_telling.mean() > 0.5 and np.abs(counts - counts.round())[is_small].max() < 0.01:
             return np.asarray(counts.round())
     return None
 
@@ -73,10 +75,13 @@ def _closure(rows: Floats) -> str | None:
     filled = np.nan_to_num(rows)
     if _has_fixed_total(filled):
         totals = filled.sum(axis=1)
-        if filled.min() >= 0.0:
-            return f"Every row sums to {np.median(totals):,.4g}"
         spreads = filled.std(axis=1)
         is_standardised = spreads.std() < _ROUNDING * spreads.mean()  # As microarrays often are.
+        if filled.min() >= 0.0:
+            total = float(np.median(totals))
+            is_round = abs(np.log10(total) - round(np.log10(total))) < 0.01
+            may_be_logs = filled.max() <= 30.0 and not is_round and not _are_whole(filled)  # Of normalised arrays.
+            return None if may_be_logs else f"Every row sums to {total:,.4g}"
         is_centred = np.abs(totals).max() < 0.1 * spreads.mean()
         return "Every row sums to zero, as log-ratios do" if is_centred and not is_standardised else None
     base = log_base(rows)
@@ -90,7 +95,9 @@ def _has_fixed_total(rows: Floats) -> bool:
 
     The two that vary most are not counted: they might only mirror each other, among variables in smaller units.
     """
-    return bool(rows.sum(axis=1).var() < 0.02 * np.sort(rows.var(axis=0))[:-2].sum())
+    variances = np.sort(rows.var(axis=0))
+    typical = np.median(variances[variances > 0.0]) if variances.any() else 0.0
+    return bool(rows.sum(axis=1).var() < min(0.02 * variances[:-2].sum(), typical))
 
 
 def _are_rankings(rows: Floats) -> bool:
@@ -114,7 +121,9 @@ def _as_counts(rows: Floats) -> Recognised | None:
     if not _share_a_factor(rows) or (size < _MANY_VARIABLES and rows.max() <= 100.0):
         return None
     evidence = "The values are whole numbers that vary as counts do, and rise and fall together with their row's total."
-    if size < _MANY_VARIABLES:
+    # Sum scores stay small, and laboratory values are never zero.
+    is_unlike_others = rows.max() > 100.0 and rows.min() == 0.0
+    if size < (_MANY_VARIABLES if is_unlike_others else _VERY_MANY_VARIABLES):
         return Recognised("counts", evidence, is_clear=False)
     return Recognised("counts", f"{evidence} So they are taken as counts of uneven depth.")
 

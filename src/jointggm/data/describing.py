@@ -143,6 +143,11 @@ def _with_covariates(sample: Sample, covariates: Any, is_for_test: bool) -> Samp
         )
     for note in _adjustment_notes(table.loc[:, is_active], "subject" if design.level == "within" else "group"):
         sample = sample.with_note(note)
+    if len(gappy := table.columns[table.isna().any() & is_active]):
+        sample = sample.with_caution(
+            f"Rows in which {listing(gappy)} is missing cannot be adjusted for its value. If it has a strong effect, "
+            "they make false edges, so leave them out."
+        )
     return sample.with_design(covariates=encoded)
 
 

@@ -83,6 +83,10 @@ def _from_counts(values: Floats, depth: Floats | None, codes: Ints, equal_depths
 
 def _from_compositions(values: Floats, codes: Ints, equal_depths: bool) -> _Measured:
     if np.nanmin(values) == 0.0:
+        if np.nanmax(values) > 1.0 and (base := log_base(values)) is not None:
+            values = base**values - 1.0  # They were log(1 + share × total).
+        if not (values % 1.0 > 0.0).any():
+            return _from_counts(values, None, codes, equal_depths)
         found = _from_counts(_as_counts(values), None, codes, equal_depths)
         return found._replace(note=f"There are zeros, so each row's least share was taken as one count. {found.note}")
     is_shares = np.nanmin(values) > 0.0 and (np.nanmax(values) <= 1.0 or log_base(values) is None)

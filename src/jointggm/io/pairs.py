@@ -23,7 +23,10 @@ def read_known_pairs(path: Path, variables: list[str], notes: list[str]) -> Floa
     pairs = places[fullest].T
     pairs = pairs[(pairs >= 0).all(axis=1) & (pairs[:, 0] != pairs[:, -1])]
     if not len(pairs):
-        raise InputError(f"{path} needs two columns with names of the variables, such as {listing(variables, 2)}.")
+        raise InputError(
+            f"{path} names no pair of the variables that are fitted. It needs two columns with names of the "
+            f"variables, such as {listing(variables, 2)}."
+        )
     memory.require(32.0 * len(variables) ** 2, f"Prior knowledge on {len(variables):,} variables", "Fit fewer of them")
     weights = np.ones((len(variables), len(variables)))
     weights[pairs[:, 0], pairs[:, 1]] = 0.0

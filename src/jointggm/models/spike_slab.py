@@ -18,6 +18,7 @@ from jointggm.results.records import Certificate, PosteriorRecord
 from jointggm.runtime.threads import Progress, Team, silent
 from jointggm.solvers.spike_slab import QUICK, Budget, Posterior, sample_posterior
 
+_THIN = 0.5  # Of the usual number of rows that have both of two variables.
 _MEAN = "_mean_weight"  # Over the whole posterior, its mass at zero included.
 
 
@@ -53,7 +54,7 @@ class JointSpikeSlabModel(Model):
             "probability": posterior.probability,
             "lower": posterior.lower,
             "upper": posterior.upper,
-            "difference_probability": posterior.difference_probability[:, None],
+            "difference_probability": _where_comparable(posterior, summary)[:, None],
             _MEAN: posterior.probability * posterior.weight,
         }
         weights = np.where(is_edge, posterior.weight, 0.0)
@@ -136,6 +137,25 @@ def _series_starts(summary: Summary) -> list[Ints] | None:
     if design is None or design.subjects is None:
         return None
     return [design.series_starts(members) for members in design.members]
+
+
+def _where_comparable(posterior: Posterior, summary: Summary) -> Floats:
+    """The probabilities of differing, discounted for a pair that few of some group's rows have.
+
+    Its correlation there was shrunk toward zero, and the sampler, which counts a group's rows as a whole, sees a gap.
+    """
+    probabilities = posterior.difference_probability.copy()
+    likely = np.flatnonzero(probabilities > 0.01)
+    i, j = posterior.pairs[likely].T
+    shares = np.ones(len(likely))
+    for observed, measured in zip(summary.observed, summary.measured, strict=False):
+        if observed is not None:
+            bits = np.packbits(observed.T, axis=1)
+            counts = np.bitwise_count(bits[i] & bits[j]).sum(axis=1)
+            usual = np.mean(observed[:, measured]) ** 2 * len(observed)
+            shares = np.minimum(shares, np.where(measured[i] & measured[j], counts / (_THIN * usual), 1.0))
+    probabilities[likely] *= shares
+    return probabilities
 
 
 def least_probability(probability: Floats, fdr: float) -> float:
