@@ -36,6 +36,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
+def is_auto(value: Any) -> bool:
+    """Safe for a value of any type, such as an array."""
+    return isinstance(value, str) and value == "auto"
+
+
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"`{name}` must be True or False, not {value!r}.")

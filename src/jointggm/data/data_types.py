@@ -29,7 +29,7 @@ def recognise(values: Floats) -> Recognised | None:
     rows = values[:: 1 + values.size // _MOST_CELLS]
     if len(rows) < _LEAST_ROWS or rows.shape[1] < 3 or not np.nanmax(np.abs(rows[:_FIRST_ROWS]), initial=0.0) > 0.0:
         return None
-    if _are_whole(rows[:_FIRST_ROWS]) and _are_whole(rows):
+    if are_whole(rows[:_FIRST_ROWS]) and are_whole(rows):
         found = _as_counts(rows)
         if found is not None or _are_rankings(rows[:_FIRST_ROWS]):
             return found
@@ -43,7 +43,7 @@ def recognise(values: Floats) -> Recognised | None:
 
 def counts_behind(values: Floats) -> Floats | None:
     """If the values are log(1 + count) to some usual base, and not whole numbers themselves."""
-    if np.nanmin(values) < 0.0 or np.nanmax(values) > 30.0 or _are_whole(values):
+    if np.nanmin(values) < 0.0 or np.nanmax(values) > 30.0 or are_whole(values):
         return None
     for base in _BASES:
         counts = base**values - 1.0
@@ -80,7 +80,7 @@ def _closure(rows: Floats) -> str | None:
         if filled.min() >= 0.0:
             total = float(np.median(totals))
             is_round = abs(np.log10(total) - round(np.log10(total))) < 0.01
-            may_be_logs = filled.max() <= 30.0 and not is_round and not _are_whole(filled)  # Of normalised arrays.
+            may_be_logs = filled.max() <= 30.0 and not is_round and not are_whole(filled)  # Of normalised arrays.
             return None if may_be_logs else f"Every row sums to {total:,.4g}"
         is_centred = np.abs(totals).max() < 0.1 * spreads.mean()
         return "Every row sums to zero, as log-ratios do" if is_centred and not is_standardised else None
@@ -146,5 +146,5 @@ def _share_a_factor(rows: Floats) -> bool:
     return bool(mean > 0.03 + 5.0 / max(size, 1) * np.sqrt(2.0 / n_rows))
 
 
-def _are_whole(rows: Floats) -> bool:
+def are_whole(rows: Floats) -> bool:
     return not (rows % 1.0 > 0.0).any()

@@ -39,14 +39,10 @@ class DesignOptions:
     def __post_init__(self) -> None:
         if not isinstance(self.data_type, Mapping):
             options.choice("data_type", self.data_type, ("auto", *DATA_TYPES))
-        if (
-            not (isinstance(self.hidden, str) and self.hidden == "auto")
-            and options.count("hidden", self.hidden, 0) > MOST_FACTORS
-        ):
+        if not options.is_auto(self.hidden) and options.count("hidden", self.hidden, 0) > MOST_FACTORS:
             raise InputError(f"`hidden` must be 'auto', or at most {MOST_FACTORS}, not {self.hidden}.")
         options.choice("level", self.level, ("auto", *LEVELS))
-        is_auto = isinstance(self.autocorrelation, str) and self.autocorrelation == "auto"
-        if not is_auto and not isinstance(self.autocorrelation, bool | np.bool_):
+        if not options.is_auto(self.autocorrelation) and not isinstance(self.autocorrelation, bool | np.bool_):
             raise InputError(f"`autocorrelation` must be 'auto', True or False, not {self.autocorrelation!r}.")
 
 
@@ -82,7 +78,7 @@ def describe(
     if given.hidden != 0:
         with single_threaded_blas():
             sample = with_hidden_factors(sample, given.hidden)
-    if isinstance(given.autocorrelation, str):
+    if options.is_auto(given.autocorrelation):
         return decide_autocorrelation(sample)
     return sample.with_design(is_autocorrelated=bool(given.autocorrelation))
 

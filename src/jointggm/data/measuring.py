@@ -10,7 +10,7 @@ from jointggm import options
 from jointggm.arrays import Bools, Floats, Ints
 from jointggm.data import counts
 from jointggm.data.closure import row_shifts
-from jointggm.data.data_types import DATA_TYPES, Recognised, counts_behind, log_base, recognise
+from jointggm.data.data_types import DATA_TYPES, Recognised, are_whole, counts_behind, log_base, recognise
 from jointggm.data.design import Sample
 from jointggm.data.rows import unmasked
 from jointggm.errors import InputError, listing
@@ -30,7 +30,7 @@ def measure(sample: Sample, data_type: Any, depth: Any, is_exact: bool, equal_de
     """With `is_exact`, the values are transformed only if the user says what they are."""
     seen = depth.recognised if isinstance(depth, WholeTable) else None
     depths = _checked_depth(depth.depth if isinstance(depth, WholeTable) else depth, sample)
-    if isinstance(data_type, str) and data_type == "auto":
+    if options.is_auto(data_type):
         if depth is not None and seen is None:
             data_type = "counts"
         else:
@@ -85,7 +85,7 @@ def _from_compositions(values: Floats, codes: Ints, equal_depths: bool) -> _Meas
     if np.nanmin(values) == 0.0:
         if np.nanmax(values) > 1.0 and (base := log_base(values)) is not None:
             values = base**values - 1.0  # They were log(1 + share × total).
-        if not (values % 1.0 > 0.0).any():
+        if are_whole(values):
             return _from_counts(values, None, codes, equal_depths)
         found = _from_counts(_as_counts(values), None, codes, equal_depths)
         return found._replace(note=f"There are zeros, so each row's least share was taken as one count. {found.note}")

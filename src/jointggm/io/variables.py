@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from jointggm.arrays import Floats
+from jointggm.data.data_types import are_whole
 from jointggm.errors import InputError, listing
 from jointggm.io.headers import key
 
@@ -35,7 +36,7 @@ def without_identifiers(values: Floats, names: list[str], notes: list[str]) -> l
     """An identifier is whole numbers, and either is called one or counts the rows."""
     counts_rows = (np.diff(values[:12], axis=0) == 1.0).all(axis=0) & (len(values) >= 12)
     suspects = [n for n, name in enumerate(names) if counts_rows[n] or _IDENTIFIER.fullmatch(name)]
-    whole = [n for n in suspects if not (values[:, n] % 1.0 > 0.0).any()]
+    whole = [n for n in suspects if are_whole(values[:, n])]
     found = {n for n in whole if len(np.unique(values[:, n])) > min(11, len(values) - 1)}  # A scale has fewer values.
     if found:
         notes.append(f"Left out as identifiers: {listing(names[n] for n in sorted(found))}.")
